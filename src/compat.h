@@ -1,0 +1,72 @@
+/*
+ * compat.h
+ *		Differences between the supported servers' interfaces.
+ *
+ * The rest of the code uses the newest spelling.  Differences in the
+ * allocators' private layouts are in the decoders.
+ */
+#ifndef MEMCTX_COMPAT_H
+#define MEMCTX_COMPAT_H
+
+#if PG_VERSION_NUM < 140000 || PG_VERSION_NUM >= 190000
+#error "memctx_inspect supports PostgreSQL 14 to 18"
+#endif
+
+#include "miscadmin.h"
+#include "postmaster/autovacuum.h"
+#include "replication/walsender.h"
+#include "storage/ipc.h"
+#include "storage/proc.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+
+#if PG_VERSION_NUM >= 170000
+#define HAVE_BUMP_ALLOCATOR 1
+#define MY_STATUS_SLOT		MyProcNumber
+#define AUXILIARY_SLOTS		NUM_AUXILIARY_PROCS
+#else
+#include "storage/backendid.h"
+#define INVALID_PROC_NUMBER InvalidBackendId
+#define MY_STATUS_SLOT \
+	(MyBackendId != InvalidBackendId ? MyBackendId - 1 : MaxBackends + MyAuxProcType)
+#define AUXILIARY_SLOTS NUM_AUXPROCTYPES
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#define SLAB_MIN_CHUNK_SIZE ((int64) sizeof(void *))
+#else
+#define SLAB_MIN_CHUNK_SIZE ((int64) sizeof(int))
+#endif
+
+/* Room that a chunk reserves after its requested size. */
+#if PG_VERSION_NUM >= 160000 && defined(MEMORY_CONTEXT_CHECKING)
+#define SENTINEL_BYTES 1
+#else
+#define SENTINEL_BYTES 0
+#endif
+
+#if PG_VERSION_NUM >= 150000
+#define AUXILIARY_PROCESSES_ANSWER	true
+#define GENERATION_BLOCKS_ARE_FIXED false
+#define STATUS_SLOTS				(MaxBackends + AUXILIARY_SLOTS)
+
+/* Have request() called when it is time to ask for shared memory. */
+#define ON_SHMEM_REQUEST(previous, request) \
+	((previous) = shmem_request_hook, shmem_request_hook = (request))
+#else
+#define AUXILIARY_PROCESSES_ANSWER false
+
+/* MaxBackends is not yet set when libraries are preloaded. */
+#define STATUS_SLOTS \
+	(MaxConnections + autovacuum_max_workers + 1 + max_worker_processes + max_wal_senders + \
+	 AUXILIARY_SLOTS)
+#define ON_SHMEM_REQUEST(previous, request) ((previous) = NULL, (request) ())
+#define MarkGUCPrefixReserved				EmitWarningsOnPlaceholders
+
+/* Generation has a single block size. */
+#define GENERATION_BLOCKS_ARE_FIXED			true
+#define GenerationContextCreate(parent, name, min_size, init_size, max_size) \
+	GenerationContextCreate(parent, name, init_size)
+#endif
+
+#endif /* MEMCTX_COMPAT_H */

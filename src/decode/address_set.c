@@ -1,0 +1,56 @@
+/*
+ * address_set.c
+ *		A set of aligned addresses.
+ *
+ * The server's hash tables palloc and raise errors, and a walk may do
+ * neither.  This one takes its memory from malloc, where no context shows it,
+ * and reports a failure to its caller.
+ */
+#include "postgres.h"
+
+#include "decode/address_set.h"
+
+#define INITIAL_CAPACITY 32
+
+static bool
+grow(AddressSet *set)
+{
+	AddressSet larger = {.capacity = Max(2 * set->capacity, INITIAL_CAPACITY), .used = set->used};
+
+	larger.groups = calloc(larger.capacity, sizeof(AddressGroup));
+	if (larger.groups == NULL)
+		return false;
+	for (Size i = 0; i < set->capacity; i++)
+	{
+		if (set->groups[i].members != 0)
+			*address_set_group(&larger, set->groups[i].key) = set->groups[i];
+	}
+	free(set->groups);
+	*set = larger;
+	return true;
+}
+
+AddressSetResult
+address_set_add(AddressSet *set, Address address)
+{
+	AddressGroup *group;
+
+	if (2 * set->used >= set->capacity && !grow(set))
+		return ADDRESS_NO_MEMORY;
+	group = address_set_group(set, ADDRESS_KEY(address));
+	if (group->members & ADDRESS_BIT(address))
+		return ADDRESS_PRESENT;
+	if (group->members == 0)
+		set->used++;
+	group->key = ADDRESS_KEY(address);
+	group->members |= ADDRESS_BIT(address);
+	return ADDRESS_ADDED;
+}
+
+/* Empty the set and release its memory. */
+void
+address_set_clear(AddressSet *set)
+{
+	free(set->groups);
+	*set = (AddressSet){0};
+}

@@ -1,0 +1,320 @@
+/*
+ * aset.c
+ *		The decoder for AllocSet, the general-purpose allocator.
+ *
+ * Chunks come in eleven sizes, each with a freelist.  Larger ones get a block
+ * of their own.  The layouts mirror the server's utils/mmgr/aset.c.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "decode/common.h"
+
+#define CLASS_SIZE(fidx) ((Size) 8 << (fidx))
+
+/* Smaller contexts are fetched too quickly for a freelist to change much. */
+#define CONFIRM_FREELISTS_ABOVE (32 * 1024)
+#define HOT_FREELIST_TRIES		12
+
+typedef struct AsetContext
+{
+	MemoryContextData header;
+	Address blocks;
+	Address freelist[MAX_FREELISTS];
+	BlockSize init_block_size;
+	BlockSize max_block_size;
+	BlockSize next_block_size;
+	BlockSize chunk_limit;
+#if PG_VERSION_NUM < 170000
+	Address keeper;
+#endif
+	int recycling_list;
+} AsetContext;
+
+typedef struct AsetBlock
+{
+	Address owner;
+	Address prev;
+	Address next;
+	Address freeptr;
+	Address endptr;
+} AsetBlock;
+
+#if PG_VERSION_NUM >= 160000
+
+/* A free chunk's link is the first word of its payload. */
+typedef MemoryChunk AsetChunk;
+#define LINK_OFFSET sizeof(AsetChunk)
+
+static inline bool
+read_free_chunk(Decoding *decoding, Address address, int fidx, Address *next)
+{
+	struct
+	{
+		MemoryChunk header;
+		Address link;
+	} chunk;
+	Size value;
+	Size offset;
+	Address owner;
+
+	if (!source_read(decoding->source, address, &chunk, sizeof(chunk)) ||
+		!decode_ordinary_header(&chunk.header, MCTX_ASET_ID, &value, &offset) ||
+		value != (Size) fidx)
+		return false;
+	*next = chunk.link;
+	return !decoding->source->changing ||
+		   (source_read(decoding->source, address - offset, &owner, sizeof(owner)) &&
+			owner == decoding->context);
+}
+
+static inline bool
+read_chunk(Decoding *decoding, Block *block, Address address, Chunk *chunk)
+{
+	if (!decode_memory_chunk(decoding, block, address, MCTX_ASET_ID, chunk))
+		return false;
+	if (block->figures.kind != BLOCK_DEDICATED)
+	{
+		if (chunk->size >= MAX_FREELISTS)
+			return false;
+		chunk->size = CLASS_SIZE(chunk->size);
+	}
+	if (chunk->state == CHUNK_UNMARKED)
+		chunk->state =
+			address_set_contains(&decoding->free_chunks, address) ? CHUNK_FREE : CHUNK_LIVE;
+	return true;
+}
+
+#else
+
+typedef struct AsetChunk
+{
+	Size size;
+#ifdef MEMORY_CONTEXT_CHECKING
+	Size requested_size;
+#endif
+	Address owner; /* in a free chunk, the link */
+} pg_attribute_aligned(MAXIMUM_ALIGNOF) AsetChunk;
+
+#define LINK_OFFSET offsetof(AsetChunk, owner)
+
+static inline bool
+read_free_chunk(Decoding *decoding, Address address, int fidx, Address *next)
+{
+	AsetChunk chunk;
+
+	if (!source_read(decoding->source, address, &chunk, sizeof(chunk)))
+		return false;
+	*next = chunk.owner;
+	return chunk.size == CLASS_SIZE(fidx) && chunk.owner != decoding->context;
+}
+
+static inline bool
+read_chunk(Decoding *decoding, Block *block, Address address, Chunk *chunk)
+{
+	AsetChunk header;
+
+	if (!source_read(decoding->source, address, &header, sizeof(header)))
+		return false;
+	chunk->size = header.size;
+	chunk->state = header.owner == decoding->context ? CHUNK_LIVE : CHUNK_FREE;
+#ifdef MEMORY_CONTEXT_CHECKING
+	chunk->requested = (int64) header.requested_size;
+#endif
+	if (header.size <= (Size) decoding->parameters.chunk_limit)
+		return header.size >= CLASS_SIZE(0) && (header.size & (header.size - 1)) == 0;
+	block->figures.kind = BLOCK_DEDICATED;
+	return address == block->first_chunk && address + sizeof(header) + header.size == block->end;
+}
+
+#endif
+
+StaticAssertDecl(sizeof(AsetContext) <= sizeof(ContextImage), "ContextImage is too small");
+
+/* The length of a freelist and its last chunk, or UNKNOWN with the fault set. */
+static inline int64
+follow_freelist(Decoding *decoding, int fidx, Address chunk, Address *last)
+{
+	LoopGuard guard = {0};
+	int64 length = 0;
+
+	for (; chunk != 0; length++)
+	{
+		*last = chunk;
+		if (!decode_follow(decoding, &guard, chunk, FAULT_FREELIST) ||
+			(decoding->depth >= DECODE_CHUNKS && !decode_note_free(decoding, chunk)))
+			return UNKNOWN;
+		if (!read_free_chunk(decoding, chunk, fidx, &chunk))
+		{
+			decode_fail(decoding, FAULT_FREELIST);
+			return UNKNOWN;
+		}
+	}
+	return length;
+}
+
+/*
+ * Measure a freelist whose owner is running.  A chunk that is handed out under
+ * our eyes may be filled with zeroes, which looks like the end of the list.
+ * That error only ever shortens it, so unless both ends keep still, the
+ * longest of several readings is the true one.
+ */
+static int64
+follow_changing_freelist(Decoding *decoding, int fidx, Address first)
+{
+	Source *source = decoding->source;
+	SourceWord head = {decoding->context + offsetof(AsetContext, freelist) + fidx * sizeof(Address),
+					   first};
+	int64 longest = UNKNOWN;
+
+	for (int tries = 0; tries < HOT_FREELIST_TRIES; tries++)
+	{
+		Address last = 0;
+		int64 length = follow_freelist(decoding, fidx, head.value, &last);
+
+		if (decoding->fault == FAULT_STOPPED)
+			return UNKNOWN;
+		decoding->fault = FAULT_NONE;
+		longest = Max(longest, length);
+
+		/* Far from the head, chunks are not handed out while we pass. */
+		if (length == 0 || length > 256 ||
+			(length > 0 &&
+			 source->steady(source, head, (SourceWord){last + LINK_OFFSET, 0}, SOURCE_MAX_LOOKS)))
+			return length;
+		source_refresh(source);
+		if (!source_read(source, head.address, &head.value, sizeof(head.value)))
+			break;
+	}
+	if (longest == UNKNOWN)
+		decode_fail(decoding, FAULT_FREELIST);
+	return longest;
+}
+
+static bool
+decode_freelists(Decoding *decoding, const AsetContext *set, ContextFigures *listed)
+{
+	bool confirm = decoding->source->changing && decoding->depth == DECODE_FIGURES &&
+				   set->header.mem_allocated > CONFIRM_FREELISTS_ABOVE;
+
+	for (int fidx = 0; fidx < MAX_FREELISTS; fidx++)
+	{
+		Freelist *list = &decoding->freelists[fidx];
+		Address last;
+
+		list->chunks = 0;
+		if (set->freelist[fidx] == 0)
+			continue;
+		list->chunks = confirm ? follow_changing_freelist(decoding, fidx, set->freelist[fidx])
+							   : follow_freelist(decoding, fidx, set->freelist[fidx], &last);
+		if (list->chunks == UNKNOWN)
+			return false;
+		list->chunk_size = CLASS_SIZE(fidx);
+		list->bytes = list->chunks * (sizeof(AsetChunk) + CLASS_SIZE(fidx));
+		listed->free_chunks += list->chunks;
+		listed->free_bytes += list->bytes;
+	}
+	decoding->nfreelists = MAX_FREELISTS;
+	return true;
+}
+
+static bool
+decode_block_chunks(Decoding *decoding, Block *block)
+{
+	BlockFigures counted;
+
+	if (!decode_chunks(decoding, block, sizeof(AsetChunk), read_chunk, &counted))
+		return false;
+	block->figures.chunks = counted.chunks;
+	block->figures.free_chunks = counted.free_chunks;
+	block->figures.free_bytes += counted.free_bytes;
+	return true;
+}
+
+static bool
+decode_blocks(Decoding *decoding, const AsetContext *set)
+{
+	Address keeper = decoding->context + MAXALIGN(sizeof(AsetContext));
+	bool keeper_seen = false;
+	LoopGuard guard = {0};
+	Address previous = 0;
+	AsetBlock header;
+
+	for (Address address = set->blocks; address != 0; address = header.next)
+	{
+		Block block;
+
+		if (!decode_follow(decoding, &guard, address, FAULT_BLOCK_LINK) ||
+			!decode_read(decoding, address, &header, sizeof(header), FAULT_BLOCK_LINK))
+			return false;
+		if (header.owner != decoding->context)
+			return decode_fail(decoding, FAULT_BLOCK_OWNER);
+		if (!decode_back_link(decoding, header.prev, previous) ||
+			!decode_block_begin(decoding, &block, address, MAXALIGN(sizeof(header)), header.freeptr,
+								header.endptr))
+			return false;
+		if (address == keeper)
+		{
+			keeper_seen = true;
+			block.start = decoding->context;
+			block.figures.kind = BLOCK_KEEPER;
+		}
+		if ((decoding->depth != DECODE_FIGURES && !decode_block_chunks(decoding, &block)) ||
+			!decode_block_end(decoding, &block))
+			return false;
+		previous = address;
+	}
+	return keeper_seen || decode_fail(decoding, FAULT_KEEPER);
+}
+
+static bool
+aset_decode(Decoding *decoding)
+{
+	const AsetContext *set = (const AsetContext *) &decoding->image;
+	ContextFigures *figures = &decoding->figures;
+	ContextFigures listed = {0};
+
+	if (set->chunk_limit > ALLOCSET_SEPARATE_THRESHOLD)
+		return decode_fail(decoding, FAULT_HEADER);
+	decoding->parameters =
+		(ContextParameters){set->init_block_size, set->max_block_size, set->next_block_size,
+							set->chunk_limit, set->header.isReset};
+
+	/* These loads miss the CPU's cache; let them do so side by side. */
+	source_prefetch(decoding->source, set->blocks);
+	for (int fidx = 0; fidx < MAX_FREELISTS; fidx++)
+	{
+		if (set->freelist[fidx] != 0)
+			source_prefetch(decoding->source, set->freelist[fidx]);
+	}
+
+	if ((decoding->depth != DECODE_SAMPLE && !decode_freelists(decoding, set, &listed)) ||
+		!decode_blocks(decoding, set))
+		return false;
+
+	if (decoding->depth == DECODE_FIGURES)
+	{
+		figures->free_chunks = listed.free_chunks;
+		figures->free_bytes += listed.free_bytes;
+	}
+	else if (decoding->depth != DECODE_SAMPLE && figures->free_chunks != listed.free_chunks)
+		return decode_fail(decoding, FAULT_CHUNK_COUNT);
+	return true;
+}
+
+static int64
+aset_total_bytes(const ContextImage *image)
+{
+	return image->header.mem_allocated;
+}
+
+const Allocator aset_allocator = {
+	.name = "AllocSet",
+	.tag = T_AllocSetContext,
+	.context_size = MAXALIGN(sizeof(AsetContext)),
+	.block_header_size = MAXALIGN(sizeof(AsetBlock)),
+	.chunk_header_size = sizeof(AsetChunk),
+	.decode = aset_decode,
+	.total_bytes = aset_total_bytes,
+};

@@ -1,0 +1,113 @@
+/*
+ * source.h
+ *		Where the bytes of a process's memory come from.
+ *
+ * A source shows a window of memory, and moves it on request.  For this
+ * process the window is the whole address space, so a read is a plain load.
+ * No function here allocates or raises an error, except as noted.
+ */
+#ifndef MEMCTX_SOURCE_H
+#define MEMCTX_SOURCE_H
+
+/* An address in the process being read.  Never dereference one. */
+typedef uintptr_t Address;
+
+/* The unit in which windows move.  Real pages are a multiple of it. */
+#define SOURCE_PAGE_SIZE 4096
+
+/* A pointer-sized word, and the value it was last seen to hold. */
+typedef struct SourceWord
+{
+	Address address;
+	Address value;
+} SourceWord;
+
+#define SOURCE_MAX_LOOKS 6
+
+typedef struct Source Source;
+
+struct Source
+{
+	/* The window: 'length' bytes at 'start' can be read here at 'mapped'. */
+	Address start;
+	Size length;
+	uintptr_t mapped;
+
+	/* Move the window over an address; false if that cannot be read. */
+	bool (*move)(Source *source, Address address);
+
+	/* Is this our own memory, and sound enough to call its function pointers? */
+	bool callable;
+
+	/*
+	 * May the memory change while it is read?  The fields below matter only
+	 * if so.  A link must never be followed into a copy that is older than
+	 * the link, so copies carry the time of their making.
+	 */
+	bool changing;
+	uint64 clock;		/* counts fetches */
+	uint64 window_time; /* when the window was fetched */
+	uint64 oldest_time; /* older copies must be fetched again */
+
+	/* Do both words hold their values, on each of so many fresh looks? */
+	bool (*steady)(Source *source, SourceWord a, SourceWord b, int looks);
+};
+
+extern bool source_read_slow(Source *source, Address address, void *out, Size size);
+extern int source_read_string(Source *source, Address address, char *out, int limit);
+
+/* Copy bytes out; false if any of them cannot be read. */
+static inline bool
+source_read(Source *source, Address address, void *out, Size size)
+{
+	Size offset = address - source->start;
+
+	if (likely(offset < source->length && size <= source->length - offset))
+	{
+		memcpy(out, (const void *) (source->mapped + offset), size);
+		return true;
+	}
+	return source_read_slow(source, address, out, size);
+}
+
+/* Hint that an address will be read soon.  Any address is harmless. */
+static inline void
+source_prefetch(const Source *source, Address address)
+{
+	__builtin_prefetch((const void *) (source->mapped + (address - source->start)));
+}
+
+/* From now on, use no copy that was fetched before the given time. */
+static inline void
+source_not_before(Source *source, uint64 time)
+{
+	if (!source->changing)
+		return;
+	source->oldest_time = time;
+	if (source->window_time < time)
+		source->length = 0;
+}
+
+/* From now on, use no copy that has been fetched so far. */
+static inline void
+source_refresh(Source *source)
+{
+	source_not_before(source, source->clock + 1);
+}
+
+/* local.c */
+typedef struct LocalSource
+{
+	Source source;
+	Address mapped_pages[256]; /* pages known to exist */
+} LocalSource;
+
+extern Source *local_source_init(LocalSource *local, bool distrust);
+
+/* remote.c */
+typedef struct RemoteSource RemoteSource;
+
+extern Source *remote_source_create(int pid); /* pallocs */
+extern int remote_source_probe(int pid, Address address);
+
+#endif /* MEMCTX_SOURCE_H */
