@@ -1,0 +1,126 @@
+/*
+ * records.h
+ *		What a walk is asked for, and the records that it writes.
+ *
+ * Each context's record comes before those of its details, and before its
+ * children's.  Records hold no pointers, so one process can write them for
+ * another.  They are never kept beyond the call that asked for them.
+ */
+#ifndef MEMCTX_RECORDS_H
+#define MEMCTX_RECORDS_H
+
+#include "decode/decode.h"
+
+#define WANT_NAMES		   0x0001
+#define WANT_IDENTS		   0x0002
+#define WANT_SUBTREES	   0x0004
+#define WANT_NOTABLE	   0x0008 /* idents and usual chunk sizes, of a few contexts */
+#define WANT_PARAMETERS	   0x0010
+#define WANT_FREELISTS	   0x0020
+#define WANT_BLOCKS		   0x0040
+#define WANT_CHUNKS		   0x0080
+#define WANT_SIZES		   0x0100
+#define WANT_CHECK		   0x0200
+#define WANT_PRIVATE_BYTES 0x0400 /* of the process; not the walker's business */
+
+/* WANT_NOTABLE covers at least this many of the largest contexts. */
+#define NOTABLE_LARGEST 10
+
+/* Names and idents are cut where pg_backend_memory_contexts cuts idents. */
+#define MAX_TEXT_BYTES 1023
+
+typedef struct WalkRequest
+{
+	int wants;
+	bool only_one; /* report just the context with this id */
+	int64 context_id;
+	Address root; /* 0 for TopMemoryContext */
+} WalkRequest;
+
+typedef enum RecordKind
+{
+	RECORD_CONTEXT,
+	RECORD_PARAMETERS,
+	RECORD_FREELIST,
+	RECORD_CHUNKS,
+	RECORD_BLOCK, /* follows its chunks */
+	RECORD_SIZE,  /* one size may come in several records */
+	RECORD_FAULT  /* stands in for details that could not be had */
+} RecordKind;
+
+typedef struct Record
+{
+	uint16 kind;
+	uint16 size;
+} Record;
+
+typedef struct ContextRecord
+{
+	Record record;
+	int32 level;
+	int64 id;
+	int64 parent_id;
+	ContextFigures figures;
+	int64 subtree_bytes;
+	int32 usual_chunk_size; /* 0 if not sampled */
+	int16 name_length;		/* -1 if there is none */
+	int16 ident_length;
+	uint8 allocator;
+	char text[FLEXIBLE_ARRAY_MEMBER]; /* name, then ident; not terminated */
+} ContextRecord;
+
+#define MAX_RECORD_SIZE		  MAXALIGN(sizeof(ContextRecord) + (Size) 2 * MAX_TEXT_BYTES)
+#define RECORD_IDENT(context) ((context)->text + Max((context)->name_length, 0))
+
+typedef struct ParametersRecord
+{
+	Record record;
+	bool known; /* are the allocator's parameters valid? */
+	bool has_children;
+	bool allow_in_critical_section;
+	int64 reset_callbacks;
+	ContextParameters parameters;
+} ParametersRecord;
+
+typedef struct FreelistRecord
+{
+	Record record;
+	int32 index;
+	Freelist list;
+} FreelistRecord;
+
+typedef struct ChunksRecord
+{
+	Record record;
+	ChunkRun run;
+} ChunksRecord;
+
+typedef struct BlockRecord
+{
+	Record record;
+	BlockFigures block;
+} BlockRecord;
+
+/* How many chunks of one size there are. */
+typedef struct SizeCount
+{
+	int64 chunk_size;
+	int64 live;
+	int64 free;
+	int64 unmarked;
+} SizeCount;
+
+typedef struct SizeRecord
+{
+	Record record;
+	SizeCount count;
+} SizeRecord;
+
+typedef struct FaultRecord
+{
+	Record record;
+	Fault fault; /* FAULT_NONE for an unknown allocator */
+	int64 context_id;
+} FaultRecord;
+
+#endif /* MEMCTX_RECORDS_H */

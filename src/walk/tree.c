@@ -1,0 +1,324 @@
+/*
+ * tree.c
+ *		Finds every context of a process, parents first, without recursion.
+ *
+ * In memory that keeps still, a child must point back to its parent and its
+ * previous sibling, which also rules out cycles.
+ *
+ * In changing memory we lean on one fact: the server only ever adds a child at
+ * the head of the list.  So whatever is found to be a child, at any moment,
+ * still has every older sibling after it.  When a link leads to something that
+ * is not a child, we look again at the last one, and if that has gone too, at
+ * the parent.  Contexts seen before are passed over.  Hence a context that
+ * stays under its parent throughout is reported exactly once.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "walk/walk.h"
+
+#define DEFAULT_PATIENCE 500000
+#define MAX_DOUBTS		 6
+
+#define FIELD(context, field) ((context) + offsetof(MemoryContextData, field))
+
+static bool
+ask_caller(Decoding *decoding)
+{
+	Walk *walk = (Walk *) decoding;
+
+	return walk->may_continue(walk) || walk_fail(walk, WALK_STOPPED);
+}
+
+/* The caller may then adjust the public fields, and must call walk_release. */
+void
+walk_init(Walk *walk, Source *source, Spool *spool, const WalkRequest *request,
+		  bool (*may_continue)(Walk *walk))
+{
+	*walk = (Walk){.decoding = {.source = source,
+								.may_continue = ask_caller,
+								.steps_left = STEPS_BETWEEN_PAUSES},
+				   .request = *request,
+				   .spool = spool,
+				   .may_continue = may_continue,
+				   .patience = DEFAULT_PATIENCE};
+	if (request->root == 0)
+		walk->request.root = (Address) TopMemoryContext;
+}
+
+/* Safe to call twice, and after an error. */
+void
+walk_release(Walk *walk)
+{
+	free(walk->frames);
+	free(walk->tally);
+	walk->frames = NULL;
+	walk->tally = NULL;
+	address_set_clear(&walk->visited);
+	address_set_clear(&walk->decoding.free_chunks);
+}
+
+/* End the walk.  Returns false. */
+bool
+walk_fail(Walk *walk, WalkStatus status)
+{
+	if (walk->status == WALK_DONE)
+		walk->status = status;
+	return false;
+}
+
+bool
+walk_report_fault(Walk *walk, int64 context_id, Fault fault)
+{
+	FaultRecord record = {.fault = fault, .context_id = context_id};
+
+	return spool_add(walk->spool, RECORD_FAULT, &record, sizeof(record)) ||
+		   walk_fail(walk, WALK_SPOOL_FAILED);
+}
+
+/* Make a context the decoder's current one, with a copy of its struct. */
+bool
+walk_load(Walk *walk, Address context)
+{
+	const Size common = sizeof(MemoryContextData);
+	Decoding *decoding = &walk->decoding;
+	Source *source = decoding->source;
+	AllocatorId allocator;
+
+	decoding->context = context;
+	if (context != MAXALIGN_DOWN(context) ||
+		!source_read(source, context, &decoding->image, common))
+		return false;
+	walk->image_time = source->window_time;
+	source_not_before(source, walk->image_time);
+	allocator = allocator_of(&decoding->image.header);
+	return allocator == ALLOCATOR_UNKNOWN ||
+		   source_read(source, context + common, decoding->image.bytes + common,
+					   allocators[allocator]->context_size - common);
+}
+
+static bool
+load_child(Walk *walk, const WalkFrame *frame, Address child)
+{
+	const MemoryContextData *header = &walk->decoding.image.header;
+
+	return child != walk->request.root && walk_load(walk, child) &&
+		   (Address) header->parent == frame->context;
+}
+
+/* Step to the child that was just loaded. */
+static void
+advance(Walk *walk, WalkFrame *frame)
+{
+	const MemoryContextData *header = &walk->decoding.image.header;
+
+	frame->last_child = walk->decoding.context;
+	frame->link_to_last = header->prevchild != NULL ? FIELD((Address) header->prevchild, nextchild)
+													: FIELD(frame->context, firstchild);
+	frame->next_child = (Address) header->nextchild;
+	frame->link_time = walk->image_time;
+}
+
+static bool
+list_is_broken(Walk *walk, const WalkFrame *frame)
+{
+	if (walk->request.wants & WANT_CHECK)
+		walk_report_fault(walk, frame->id, FAULT_TREE_LINK);
+	else
+		walk_fail(walk, WALK_BROKEN_TREE);
+	return false;
+}
+
+static bool
+next_still_child(Walk *walk, WalkFrame *frame)
+{
+	if (frame->next_child == 0 || !decode_step(&walk->decoding))
+		return false;
+	if (!load_child(walk, frame, frame->next_child) ||
+		(Address) walk->decoding.image.header.prevchild != frame->last_child)
+		return list_is_broken(walk, frame);
+	advance(walk, frame);
+	return true;
+}
+
+/* Go back to the head of the list; false if the parent itself has gone. */
+static bool
+restart_list(Walk *walk, WalkFrame *frame)
+{
+	const MemoryContextData *header = &walk->decoding.image.header;
+
+	source_refresh(walk->decoding.source);
+	if (!walk_load(walk, frame->context) || header->name != frame->name ||
+		(header->parent == NULL && frame != walk->frames))
+		return false;
+	frame->last_child = 0;
+	frame->next_child = (Address) header->firstchild;
+	frame->link_time = walk->image_time;
+	return true;
+}
+
+/*
+ * A context caught in the middle of being made or deleted can seem to be the
+ * last child.  A true last child stays so, and stays linked.
+ */
+static bool
+list_has_ended(Walk *walk, WalkFrame *frame)
+{
+	Source *source = walk->decoding.source;
+
+	return frame->last_child == 0 || ++frame->doubts > MAX_DOUBTS ||
+		   source->steady(source, (SourceWord){FIELD(frame->last_child, nextchild), 0},
+						  (SourceWord){frame->link_to_last, frame->last_child}, 2);
+}
+
+static bool
+next_changing_child(Walk *walk, WalkFrame *frame)
+{
+	Source *source = walk->decoding.source;
+
+	for (int64 steps = walk->patience + 4 * walk->contexts; steps > 0; steps--)
+	{
+		if (!decode_step(&walk->decoding))
+			return false;
+		if (frame->next_child == 0)
+		{
+			if (list_has_ended(walk, frame) || !restart_list(walk, frame))
+				return false;
+			continue;
+		}
+
+		source_not_before(source, frame->link_time);
+		if (load_child(walk, frame, frame->next_child))
+		{
+			AddressSetResult result = address_set_add(&walk->visited, frame->next_child);
+
+			advance(walk, frame);
+			if (result != ADDRESS_PRESENT)
+				return result == ADDRESS_ADDED || walk_fail(walk, WALK_NO_MEMORY);
+			continue;
+		}
+
+		source_refresh(source);
+		if (frame->last_child != 0 && load_child(walk, frame, frame->last_child))
+			advance(walk, frame);
+		else if (!restart_list(walk, frame))
+			return false;
+	}
+	return list_is_broken(walk, frame);
+}
+
+/* Room for one more frame.  This moves the others. */
+static bool
+reserve_frame(Walk *walk)
+{
+	int max_depth = Max(2 * walk->max_depth, 32);
+	WalkFrame *frames;
+
+	if (walk->depth < walk->max_depth)
+		return true;
+	frames = realloc(walk->frames, max_depth * sizeof(WalkFrame));
+	if (frames == NULL)
+		return walk_fail(walk, WALK_NO_MEMORY);
+	walk->frames = frames;
+	walk->max_depth = max_depth;
+	return true;
+}
+
+static void
+add_to_parent(Walk *walk, int64 bytes)
+{
+	if (walk->depth > 0)
+	{
+		WalkFrame *parent = &walk->frames[walk->depth - 1];
+
+		parent->subtree_bytes = add_known(parent->subtree_bytes, bytes);
+	}
+}
+
+/* Start loading what will be needed after the context that was just loaded. */
+static void
+prefetch_neighbours(Walk *walk)
+{
+	const MemoryContextData *header = &walk->decoding.image.header;
+	const Source *source = walk->decoding.source;
+
+	if (walk->request.wants & WANT_IDENTS)
+		source_prefetch(source, (Address) header->ident);
+	for (Size offset = 0; offset <= sizeof(ContextImage) + 32; offset += 64)
+	{
+		if (header->firstchild != NULL)
+			source_prefetch(source, (Address) header->firstchild + offset);
+		if (header->nextchild != NULL)
+			source_prefetch(source, (Address) header->nextchild + offset);
+	}
+}
+
+/* Report the context that was just loaded, and make ready to list its children. */
+static void
+enter(Walk *walk)
+{
+	const MemoryContextData *header = &walk->decoding.image.header;
+	Address context = walk->decoding.context;
+	uint64 position = spool_position(walk->spool);
+	int64 parent_id = walk->depth > 0 ? walk->frames[walk->depth - 1].id : UNKNOWN;
+	int64 id = context_id_at(context, header->name);
+	int64 total_bytes = 0;
+
+	if (walk->hidden_name != NULL && header->name == walk->hidden_name && walk->depth > 0)
+		return;
+	walk->contexts++;
+	prefetch_neighbours(walk);
+	if (!walk->request.only_one || id == walk->request.context_id)
+	{
+		if (!walk_visit(walk, id, parent_id, &total_bytes))
+			return;
+		walk->found = walk->request.only_one;
+	}
+
+	if (header->firstchild == NULL)
+		add_to_parent(walk, total_bytes);
+	else if (reserve_frame(walk))
+		walk->frames[walk->depth++] = (WalkFrame){.context = context,
+												  .name = header->name,
+												  .id = id,
+												  .next_child = (Address) header->firstchild,
+												  .link_time = walk->image_time,
+												  .record_position = position,
+												  .subtree_bytes = total_bytes};
+}
+
+static void
+leave(Walk *walk)
+{
+	const WalkFrame *frame = &walk->frames[--walk->depth];
+
+	if (walk->request.wants & WANT_SUBTREES)
+		spool_patch(walk->spool, frame->record_position + offsetof(ContextRecord, subtree_bytes),
+					frame->subtree_bytes);
+	add_to_parent(walk, frame->subtree_bytes);
+}
+
+WalkStatus
+walk_run(Walk *walk)
+{
+	bool changing = walk->decoding.source->changing;
+
+	if (walk_load(walk, walk->request.root))
+		enter(walk);
+	if (walk->contexts == 0)
+		walk_fail(walk, WALK_BROKEN_TREE);
+
+	while (walk->depth > 0 && walk->status == WALK_DONE && !walk->found)
+	{
+		WalkFrame *frame = &walk->frames[walk->depth - 1];
+
+		if (changing ? next_changing_child(walk, frame) : next_still_child(walk, frame))
+			enter(walk);
+		else
+			leave(walk);
+	}
+	if (walk->spool->error != 0)
+		walk_fail(walk, WALK_SPOOL_FAILED);
+	return walk->status;
+}

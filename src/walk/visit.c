@@ -1,0 +1,227 @@
+/*
+ * visit.c
+ *		Writes the records of one context, trying again if it changes.
+ */
+#include "postgres.h"
+
+#include "walk/walk.h"
+
+/*
+ * A changing context gets more tries the cheaper they are: at least
+ * MIN_TRIES, and then until it has cost so many fetches.
+ */
+#define MIN_TRIES		3
+#define RETRY_FETCHES	2000
+#define SAMPLE_ABOVE	(1024 * 1024)
+#define SAMPLE_FROM_USE 16
+
+#define WANT_ANY_DETAILS \
+	(WANT_PARAMETERS | WANT_FREELISTS | WANT_BLOCKS | WANT_CHUNKS | WANT_SIZES | WANT_CHECK)
+
+#define NO_FIGURES ((ContextFigures){UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN})
+
+/* How much of a context a try goes for. */
+typedef enum Effort
+{
+	EFFORT_ALL,
+	EFFORT_FIGURES, /* the details have failed */
+	EFFORT_HEADER	/* so have the figures */
+} Effort;
+
+/* Is this one of the largest contexts so far? */
+static bool
+rank_by_size(Walk *walk, int64 bytes)
+{
+	int i = 0;
+
+	if (bytes <= walk->largest[0])
+		return false;
+	for (; i + 1 < NOTABLE_LARGEST && walk->largest[i + 1] < bytes; i++)
+		walk->largest[i] = walk->largest[i + 1];
+	walk->largest[i] = bytes;
+	return true;
+}
+
+/*
+ * Are the current context's strings still its own?  If it has been deleted,
+ * what we read through its pointers may be someone's data.
+ */
+static bool
+strings_are_current(Decoding *decoding)
+{
+	const MemoryContextData *header = &decoding->image.header;
+	Source *source = decoding->source;
+	SourceWord name = {decoding->context + offsetof(MemoryContextData, name),
+					   (Address) header->name};
+	SourceWord ident = {decoding->context + offsetof(MemoryContextData, ident),
+						(Address) header->ident};
+
+	return !source->changing || source->steady(source, name, ident, 1);
+}
+
+/* Fill in the name and, if wanted, the ident.  *uses counts the name's. */
+static bool
+read_strings(Walk *walk, ContextRecord *record, bool want_ident, uint32 *uses)
+{
+	Decoding *decoding = &walk->decoding;
+	const MemoryContextData *header = &decoding->image.header;
+	CachedName *cached =
+		&walk->names[murmurhash32((uint32) (Address) header->name) % lengthof(walk->names)];
+	bool is_cached = cached->address == header->name && cached->uses > 0;
+	int name_length = cached->length;
+	int ident_length = -1;
+	bool is_hash_table;
+
+	if (is_cached)
+		memcpy(record->text, cached->text, sizeof(cached->text));
+	else
+		name_length = source_read_string(decoding->source, (Address) header->name, record->text,
+										 MAX_TEXT_BYTES);
+	if (name_length < 0)
+		return false;
+
+	/* As in the server's own reports, a hash table's ident is its name. */
+	is_hash_table = name_length == strlen("dynahash") && memcmp(record->text, "dynahash", 8) == 0;
+	want_ident = header->ident != NULL && (want_ident || is_hash_table);
+	if (want_ident)
+		ident_length = source_read_string(decoding->source, (Address) header->ident,
+										  record->text + name_length, MAX_TEXT_BYTES);
+	if ((want_ident || !is_cached) && !strings_are_current(decoding))
+		return false;
+
+	if (!is_cached && name_length <= (int) sizeof(cached->text))
+	{
+		*cached = (CachedName){.address = header->name, .length = name_length};
+		memcpy(cached->text, record->text, name_length);
+		is_cached = true;
+	}
+	*uses = is_cached ? ++cached->uses : 0;
+
+	if (is_hash_table && ident_length >= 0)
+	{
+		memmove(record->text, record->text + name_length, ident_length);
+		record->name_length = (int16) ident_length;
+		return true;
+	}
+	record->name_length = (int16) name_length;
+	record->ident_length = (int16) ident_length;
+	return !want_ident || ident_length >= 0;
+}
+
+/* What can be said of a context without following its pointers. */
+static ContextFigures
+header_figures(Decoding *decoding, AllocatorId allocator)
+{
+	ContextFigures figures = NO_FIGURES;
+	MemoryContext context = (MemoryContext) decoding->context;
+	MemoryContextCounters counters = {0};
+
+	if (allocator != ALLOCATOR_UNKNOWN)
+	{
+		/* In a context that is merely busy, this one word is reliable. */
+		int64 total_bytes = allocators[allocator]->total_bytes(&decoding->image);
+
+		if (decoding->source->changing && (uint64) total_bytes <= MAX_SANE_SIZE)
+			figures.total_bytes = total_bytes;
+	}
+	else if (decoding->source->callable)
+	{
+		context->methods->stats(context, NULL, NULL, &counters, false);
+		figures = (ContextFigures){(int64) counters.totalspace, (int64) counters.nblocks,
+								   (int64) counters.freespace, (int64) counters.freechunks};
+	}
+	return figures;
+}
+
+/* One try at writing a context's records.  On failure the fault is set. */
+static bool
+write_records(Walk *walk, ContextRecord *record, int64 id, int64 parent_id, Effort effort,
+			  int64 *total_bytes)
+{
+	Decoding *decoding = &walk->decoding;
+	AllocatorId allocator = allocator_of(&decoding->image.header);
+	int wants = walk->request.wants;
+	bool decodable = allocator != ALLOCATOR_UNKNOWN && effort != EFFORT_HEADER;
+	uint32 uses = 0;
+
+	decoding->fault = FAULT_NONE;
+	if (decodable && !decode_context(decoding, allocator, DECODE_FIGURES))
+		return false;
+
+	record->level = walk->depth + 1;
+	record->id = id;
+	record->parent_id = parent_id;
+	record->figures = decodable ? decoding->figures : header_figures(decoding, allocator);
+	record->subtree_bytes = *total_bytes = record->figures.total_bytes;
+	record->usual_chunk_size = 0;
+	record->name_length = record->ident_length = -1;
+	record->allocator = allocator;
+
+	if ((wants & WANT_NOTABLE) && rank_by_size(walk, *total_bytes))
+		wants |= WANT_IDENTS;
+	if ((wants & WANT_NAMES) && !read_strings(walk, record, wants & WANT_IDENTS, &uses) &&
+		effort == EFFORT_ALL)
+		return decode_fail(decoding, FAULT_NAME);
+
+	/* Sample what is large, and now and then what is numerous. */
+	if ((wants & WANT_NOTABLE) && decodable &&
+		(*total_bytes >= SAMPLE_ABOVE || (uses >= SAMPLE_FROM_USE && (uses & (uses - 1)) == 0)))
+		record->usual_chunk_size = walk_usual_chunk_size(walk, allocator);
+
+	spool_commit(walk->spool, RECORD_CONTEXT,
+				 offsetof(ContextRecord, text) + Max(record->name_length, 0) +
+					 Max(record->ident_length, 0));
+	return !(wants & WANT_ANY_DETAILS) || effort != EFFORT_ALL || walk_details(walk, allocator);
+}
+
+/* Load the current context afresh; false if it has been deleted. */
+static bool
+reload(Walk *walk)
+{
+	Decoding *decoding = &walk->decoding;
+	MemoryContextData before = decoding->image.header;
+
+	source_refresh(decoding->source);
+	return walk_load(walk, decoding->context) && decoding->image.header.name == before.name &&
+		   (decoding->image.header.parent == NULL) == (before.parent == NULL);
+}
+
+/*
+ * Write the records of the context that was just loaded.  Returns false if it
+ * has been deleted meanwhile, or the walk has failed.
+ */
+bool
+walk_visit(Walk *walk, int64 id, int64 parent_id, int64 *total_bytes)
+{
+	Decoding *decoding = &walk->decoding;
+	Source *source = decoding->source;
+	uint64 start_time = source->clock;
+	Effort effort = EFFORT_ALL;
+	Fault fault = FAULT_NONE;
+
+	for (int tries = 1;; tries++)
+	{
+		ContextRecord *record = spool_reserve(walk->spool, MAX_RECORD_SIZE);
+		uint64 position = spool_position(walk->spool);
+
+		if (record == NULL)
+			return walk_fail(walk, WALK_SPOOL_FAILED);
+		if (write_records(walk, record, id, parent_id, effort, total_bytes))
+			break;
+		if (decoding->fault == FAULT_NO_MEMORY)
+			walk_fail(walk, WALK_NO_MEMORY);
+		if (walk->status != WALK_DONE)
+			return false;
+		spool_truncate(walk->spool, position);
+
+		if (source->changing && !reload(walk))
+			return false;
+		if (!source->changing || (tries >= MIN_TRIES && source->clock - start_time > RETRY_FETCHES))
+		{
+			if (effort++ == EFFORT_ALL)
+				fault = decoding->fault;
+		}
+	}
+	return effort == EFFORT_ALL || !(walk->request.wants & WANT_ANY_DETAILS) ||
+		   walk_report_fault(walk, id, fault);
+}

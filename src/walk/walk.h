@@ -1,0 +1,106 @@
+/*
+ * walk.h
+ *		The walk over a process's tree of contexts.
+ *
+ * There is one walker.  It reads through a Source and writes records to a
+ * Spool, and like the decoders it neither pallocs nor raises errors, unless
+ * its caller's may_continue callback does.
+ */
+#ifndef MEMCTX_WALK_H
+#define MEMCTX_WALK_H
+
+#include "walk/spool.h"
+
+typedef enum WalkStatus
+{
+	WALK_DONE,
+	WALK_STOPPED, /* by may_continue */
+	WALK_NO_MEMORY,
+	WALK_SPOOL_FAILED,
+	WALK_BROKEN_TREE /* some contexts could not be reached */
+} WalkStatus;
+
+/* A context whose children are being listed. */
+typedef struct WalkFrame
+{
+	Address context;
+	const char *name; /* its address there */
+	int64 id;
+	Address last_child;	  /* 0 at the start of the list */
+	Address link_to_last; /* where the list points to last_child from */
+	Address next_child;
+	uint64 link_time; /* when next_child was fetched */
+	int doubts;
+	uint64 record_position;
+	int64 subtree_bytes;
+} WalkFrame;
+
+/* Most contexts share a few names, which are constants. */
+typedef struct CachedName
+{
+	const char *address;
+	uint32 uses;
+	int length;
+	char text[48];
+} CachedName;
+
+typedef struct Tally Tally;
+
+typedef struct Walk Walk;
+
+struct Walk
+{
+	Decoding decoding; /* must be first */
+	WalkRequest request;
+	Spool *spool;
+
+	/* Asked every few thousand steps. */
+	bool (*may_continue)(Walk *walk);
+	void *arg;
+
+	/* Contexts whose name is at this address are left out, with their children. */
+	const char *hidden_name;
+
+	/* How many steps a changing list may cost without showing a new context. */
+	int64 patience;
+
+	WalkStatus status;
+	bool found; /* was the one requested context seen? */
+
+	WalkFrame *frames;
+	int depth;
+	int max_depth;
+	int64 contexts;
+	AddressSet visited;
+	uint64 image_time;
+	CachedName names[64];
+	int64 largest[NOTABLE_LARGEST]; /* ascending */
+	Tally *tally;
+};
+
+/* tree.c */
+extern void walk_init(Walk *walk, Source *source, Spool *spool, const WalkRequest *request,
+					  bool (*may_continue)(Walk *walk));
+extern WalkStatus walk_run(Walk *walk);
+extern void walk_release(Walk *walk);
+extern bool walk_load(Walk *walk, Address context);
+extern bool walk_fail(Walk *walk, WalkStatus status);
+extern bool walk_report_fault(Walk *walk, int64 context_id, Fault fault);
+
+/* visit.c */
+extern bool walk_visit(Walk *walk, int64 id, int64 parent_id, int64 *total_bytes);
+
+/* details.c */
+extern bool walk_details(Walk *walk, AllocatorId allocator);
+extern int32 walk_usual_chunk_size(Walk *walk, AllocatorId allocator);
+
+/* id.c */
+extern int64 context_id_at(Address context, const char *name);
+
+static inline int64
+context_id(MemoryContext context)
+{
+	return context_id_at((Address) context, context->name);
+}
+
+#endif /* MEMCTX_WALK_H */
