@@ -1,0 +1,13 @@
+/*
+ * details.h
+ *		Shared by the SQL functions that take (pid, context_id).
+ */
+#ifndef MEMCTX_FUNCTIONS_DETAILS_H
+#define MEMCTX_FUNCTIONS_DETAILS_H
+
+#include "functions/rows.h"
+
+extern Reading *read_details(FunctionCallInfo fcinfo, int wants);
+extern const char *block_kind_name(BlockKind kind);
+
+#endif /* MEMCTX_FUNCTIONS_DETAILS_H */

@@ -1,0 +1,180 @@
+/*
+ * rows.c
+ *		Returning rows from memory that a walk of this process does not see.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/datum.h"
+#include "utils/tuplestore.h"
+
+#include "functions/rows.h"
+#include "walk/text.h"
+
+Scratch
+scratch_begin(void)
+{
+	Scratch scratch = {work_context_create(CurrentMemoryContext), CurrentMemoryContext};
+
+	MemoryContextSwitchTo(scratch.context);
+	return scratch;
+}
+
+void
+scratch_end(Scratch scratch)
+{
+	MemoryContextSwitchTo(scratch.caller);
+	MemoryContextDelete(scratch.context);
+}
+
+/* End, taking one value along into the caller's context. */
+Datum
+scratch_return(Scratch scratch, const void *varlena)
+{
+	Datum copy;
+
+	MemoryContextSwitchTo(scratch.caller);
+	copy = datumCopy(PointerGetDatum(varlena), false, -1);
+	scratch_end(scratch);
+	return copy;
+}
+
+/*
+ * Like InitMaterializedSRF, but the tuplestore is in a work context.  The
+ * executor frees the store and not that context, so a call site keeps one.
+ */
+void
+rows_begin(Rows *rows, FunctionCallInfo fcinfo)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	MemoryContext caller;
+
+	if (result == NULL || !IsA(result, ReturnSetInfo) ||
+		!(result->allowedModes & SFRM_Materialize) || result->expectedDesc == NULL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("set-valued function called in context that cannot accept a set"));
+	if (fcinfo->flinfo->fn_extra == NULL)
+		fcinfo->flinfo->fn_extra = work_context_create(fcinfo->flinfo->fn_mcxt);
+
+	*rows = (Rows){0};
+	caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_extra);
+	result->returnMode = SFRM_Materialize;
+	result->setDesc = rows->descriptor = CreateTupleDescCopy(result->expectedDesc);
+	result->setResult = rows->store =
+		tuplestore_begin_heap(result->allowedModes & SFRM_Materialize_Random, false, work_mem);
+	MemoryContextSwitchTo(caller);
+	if (rows->descriptor->natts > MAX_COLUMNS)
+		elog(ERROR, "too many output columns");
+	rows->scratch = scratch_begin();
+}
+
+Datum
+rows_end(Rows *rows)
+{
+	scratch_end(rows->scratch);
+	return (Datum) 0;
+}
+
+/* The next column's buffer, ready for the bytes of a text value. */
+static StringInfo
+begin_text(Rows *rows)
+{
+	StringInfo text = &rows->texts[rows->column];
+
+	if (text->data == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(rows->scratch.context);
+
+		initStringInfo(text);
+		MemoryContextSwitchTo(caller);
+	}
+	text->len = VARHDRSZ;
+	return text;
+}
+
+static void
+end_text(Rows *rows, StringInfo text)
+{
+	SET_VARSIZE(text->data, text->len);
+	row_datum(rows, PointerGetDatum(text->data), false);
+}
+
+/* A string in this database's encoding, or NULL. */
+void
+row_text(Rows *rows, const char *string)
+{
+	StringInfo text = begin_text(rows);
+
+	if (string == NULL)
+	{
+		row_null(rows);
+		return;
+	}
+	appendStringInfoString(text, string);
+	end_text(rows, text);
+}
+
+/* A record's name or ident. */
+void
+row_context_text(Rows *rows, const char *bytes, int length, int encoding)
+{
+	StringInfo text = begin_text(rows);
+
+	if (length < 0)
+	{
+		row_null(rows);
+		return;
+	}
+	append_context_text(text, bytes, length, encoding);
+	end_text(rows, text);
+}
+
+/* Two columns: a group's path and its name. */
+void
+row_group(Rows *rows, const PathGroup *group)
+{
+	Datum names[MAX_PATH_LENGTH + 1];
+	MemoryContext caller;
+
+	if (rows->per_row == NULL)
+		rows->per_row = work_context_create(rows->scratch.context);
+	MemoryContextReset(rows->per_row);
+	caller = MemoryContextSwitchTo(rows->per_row);
+	for (const PathGroup *step = group; step != NULL; step = step->parent)
+		names[step->depth - 1] = CStringGetTextDatum(step->name);
+	row_datum(
+		rows,
+		PointerGetDatum(construct_array(names, group->depth, TEXTOID, -1, false, TYPALIGN_INT)),
+		false);
+	MemoryContextSwitchTo(caller);
+	row_text(rows, group->name);
+}
+
+void
+row_end(Rows *rows)
+{
+	while (rows->column < rows->descriptor->natts)
+		row_null(rows);
+	tuplestore_putvalues(rows->store, rows->descriptor, rows->values, rows->nulls);
+	rows->column = 0;
+	CHECK_FOR_INTERRUPTS();
+}
+
+/* An argument of a function that is not strict. */
+Datum
+required_argument(FunctionCallInfo fcinfo, int number, const char *name)
+{
+	if (PG_ARGISNULL(number))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("%s must not be null", name));
+	return PG_GETARG_DATUM(number);
+}
+
+/* As pg_size_pretty; palloc'd. */
+char *
+pretty_size(int64 bytes)
+{
+	return TextDatumGetCString(DirectFunctionCall1(pg_size_pretty, Int64GetDatum(bytes)));
+}

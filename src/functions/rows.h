@@ -1,0 +1,96 @@
+/*
+ * rows.h
+ *		Returning rows from memory that a walk of this process does not see.
+ */
+#ifndef MEMCTX_ROWS_H
+#define MEMCTX_ROWS_H
+
+#include "funcapi.h"
+#include "lib/stringinfo.h"
+
+#include "walk/summary.h"
+
+#define MAX_COLUMNS 12
+
+/* A work context, current from scratch_begin to scratch_end. */
+typedef struct Scratch
+{
+	MemoryContext context;
+	MemoryContext caller;
+} Scratch;
+
+extern Scratch scratch_begin(void);
+extern void scratch_end(Scratch scratch);
+extern Datum scratch_return(Scratch scratch, const void *varlena);
+
+typedef struct Rows
+{
+	Scratch scratch;
+	Tuplestorestate *store;
+	TupleDesc descriptor;
+	MemoryContext per_row; /* made on demand */
+	int column;
+	Datum values[MAX_COLUMNS];
+	bool nulls[MAX_COLUMNS];
+	StringInfoData texts[MAX_COLUMNS];
+} Rows;
+
+/* Between these two, the current memory context is a scratch one. */
+extern void rows_begin(Rows *rows, FunctionCallInfo fcinfo);
+extern Datum rows_end(Rows *rows);
+
+/* Add the columns one by one; row_end makes any that are left NULL. */
+extern void row_text(Rows *rows, const char *string);
+extern void row_context_text(Rows *rows, const char *bytes, int length, int encoding);
+extern void row_group(Rows *rows, const PathGroup *group);
+extern void row_end(Rows *rows);
+
+static inline void
+row_datum(Rows *rows, Datum value, bool is_null)
+{
+	Assert(rows->column < rows->descriptor->natts);
+	rows->values[rows->column] = value;
+	rows->nulls[rows->column++] = is_null;
+}
+
+/* A bigint that is never negative, or else UNKNOWN. */
+static inline void
+row_size(Rows *rows, int64 value)
+{
+	row_datum(rows, Int64GetDatum(value), value == UNKNOWN);
+}
+
+/* An integer, likewise. */
+static inline void
+row_int(Rows *rows, int32 value)
+{
+	row_datum(rows, Int32GetDatum(value), value == UNKNOWN);
+}
+
+static inline void
+row_bool(Rows *rows, bool value)
+{
+	row_datum(rows, BoolGetDatum(value), false);
+}
+
+static inline void
+row_null(Rows *rows)
+{
+	row_datum(rows, (Datum) 0, true);
+}
+
+/* The five columns that pg_backend_memory_contexts ends with. */
+static inline void
+row_figures(Rows *rows, const ContextFigures *figures)
+{
+	row_size(rows, figures->total_bytes);
+	row_size(rows, figures->nblocks);
+	row_size(rows, figures->free_bytes);
+	row_size(rows, figures->free_chunks);
+	row_size(rows, subtract_known(figures->total_bytes, figures->free_bytes));
+}
+
+extern Datum required_argument(FunctionCallInfo fcinfo, int number, const char *name);
+extern char *pretty_size(int64 bytes);
+
+#endif /* MEMCTX_ROWS_H */
