@@ -1,0 +1,186 @@
+/*
+ * changes.c
+ *		What grew: between two snapshots, or while we watch.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "pgstat.h"
+#include "storage/latch.h"
+#include "utils/builtins.h"
+
+#include "functions/rows.h"
+#include "report/snapshot.h"
+#include "report/timeline.h"
+#include "walk/mailbox.h"
+
+PG_FUNCTION_INFO_V1(memctx_diff);
+PG_FUNCTION_INFO_V1(memctx_watch);
+
+#define SHORTEST_INTERVAL 0.001
+#define LONGEST_INTERVAL  SECS_PER_DAY
+
+static bool
+both_known(int64 from, int64 to)
+{
+	return from != UNKNOWN && to != UNKNOWN;
+}
+
+static int64
+change(int64 from, int64 to)
+{
+	return both_known(from, to) ? to - from : 0;
+}
+
+static void
+row_change(Rows *rows, int64 from, int64 to)
+{
+	row_datum(rows, Int64GetDatum(to - from), !both_known(from, to));
+}
+
+static int64
+size_of_change(const Track *track)
+{
+	return Max(llabs(change(track->first.total_bytes, track->last.total_bytes)),
+			   llabs(change(track->first.used_bytes, track->last.used_bytes)));
+}
+
+Datum
+memctx_diff(PG_FUNCTION_ARGS)
+{
+	Timeline *timeline;
+	Track **tracks;
+	Rows rows;
+
+	rows_begin(&rows, fcinfo);
+	timeline = timeline_create();
+	timeline_add(timeline, snapshot_argument(fcinfo, 0)->summary, 0);
+	timeline_add(timeline, snapshot_argument(fcinfo, 1)->summary, 1);
+	tracks = timeline_sorted(timeline, size_of_change);
+	for (int i = 0; i < timeline_length(timeline); i++)
+	{
+		const Sample *before = &tracks[i]->first;
+		const Sample *after = &tracks[i]->last;
+
+		if (tracks[i]->rank == 0 && before->contexts == after->contexts)
+			continue;
+		row_group(&rows, tracks[i]->path);
+		row_change(&rows, before->contexts, after->contexts);
+		row_change(&rows, before->total_bytes, after->total_bytes);
+		row_change(&rows, before->used_bytes, after->used_bytes);
+		row_end(&rows);
+	}
+	return rows_end(&rows);
+}
+
+static double
+seconds_argument(FunctionCallInfo fcinfo, int number, const char *name)
+{
+	Datum interval = PG_GETARG_DATUM(number);
+	double seconds =
+		DatumGetFloat8(DirectFunctionCall2(interval_part, CStringGetTextDatum("epoch"), interval));
+
+	if (seconds < SHORTEST_INTERVAL || seconds > LONGEST_INTERVAL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("%s \"%s\" is not between 1 millisecond and 1 day", name,
+					   DatumGetCString(DirectFunctionCall1(interval_out, interval))));
+	return seconds;
+}
+
+static double
+now_seconds(void)
+{
+	return (double) monotonic_usec() / USECS_PER_SEC;
+}
+
+static void
+sleep_until(double time)
+{
+	while (now_seconds() < time)
+	{
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+						 (long) Max(ceil((time - now_seconds()) * 1000), 0), PG_WAIT_EXTENSION);
+		ResetLatch(MyLatch);
+		CHECK_FOR_INTERRUPTS();
+	}
+}
+
+/* Add a sample.  After the first, a failure only ends the watch. */
+static bool
+watch_once(Timeline *timeline, Process *process)
+{
+	Scratch scratch = scratch_begin();
+	Reading *reading = reading_create(process->pid, WANT_NAMES);
+	double time = now_seconds();
+	Summary *summary = summary_try(reading);
+	bool exited = timeline->samples > 0 && !process_is_alive(process);
+
+	if (summary == NULL && timeline->samples == 0)
+		reading_raise(reading);
+	if (summary != NULL && !exited)
+	{
+		*process = reading->process;
+		timeline_add(timeline, summary, time);
+	}
+	else
+		ereport(NOTICE, errmsg("the watch ended early: %s",
+							   exited ? psprintf("process %d exited", process->pid)
+									  : reading_failure_message(reading)));
+	scratch_end(scratch);
+	return summary != NULL && !exited;
+}
+
+static int64
+growth(const Track *track)
+{
+	int64 total = change(track->start.total_bytes, track->end.total_bytes);
+
+	return total != 0 ? total : change(track->start.used_bytes, track->end.used_bytes);
+}
+
+/* A rate covers the time for which the path existed. */
+static void
+row_rate(Rows *rows, const Track *track, int64 from, int64 to)
+{
+	double seconds = track->end.time - track->start.time;
+	bool known = both_known(from, to) && seconds > 0;
+
+	row_datum(rows, Int64GetDatum(known ? llround((double) (to - from) / seconds) : 0), !known);
+}
+
+Datum
+memctx_watch(PG_FUNCTION_ARGS)
+{
+	Process process = {.pid = PG_GETARG_INT32(0)};
+	double duration = seconds_argument(fcinfo, 1, "duration");
+	double every = seconds_argument(fcinfo, 2, "every");
+	double start = now_seconds();
+	double due = 0;
+	Timeline *timeline;
+	Track **tracks;
+	Rows rows;
+
+	rows_begin(&rows, fcinfo);
+	timeline = timeline_create();
+	while (watch_once(timeline, &process) && due < duration)
+	{
+		due = Min(Max(due + every, now_seconds() - start), duration);
+		sleep_until(start + due);
+	}
+
+	tracks = timeline_sorted(timeline, growth);
+	for (int i = 0; i < timeline_length(timeline); i++)
+	{
+		const Track *track = tracks[i];
+
+		row_group(&rows, track->path);
+		row_size(&rows, track->first.total_bytes);
+		row_size(&rows, track->last.total_bytes);
+		row_size(&rows, track->peak_bytes);
+		row_rate(&rows, track, track->start.total_bytes, track->end.total_bytes);
+		row_rate(&rows, track, track->start.used_bytes, track->end.used_bytes);
+		row_end(&rows);
+	}
+	return rows_end(&rows);
+}

@@ -1,0 +1,91 @@
+/*
+ * timeline.c
+ *		Follows each path of names through a series of summaries.
+ */
+#include "postgres.h"
+
+#include "report/timeline.h"
+
+/* It lives in the current memory context. */
+Timeline *
+timeline_create(void)
+{
+	Timeline *timeline = palloc0(sizeof(Timeline));
+
+	timeline->memory = CurrentMemoryContext;
+	timeline->paths = summary_create();
+	return timeline;
+}
+
+static Track *
+track_for(Timeline *timeline, PathGroup *parent, const char *name)
+{
+	PathGroup *path = summary_group(timeline->paths, parent, name);
+
+	if (path->extra == NULL)
+	{
+		Track *track = path->extra = palloc0(sizeof(Track));
+
+		track->path = path;
+		track->start.time = timeline->last_time;
+	}
+	return path->extra;
+}
+
+/* The summary may be freed afterwards. */
+void
+timeline_add(Timeline *timeline, const Summary *summary, double time)
+{
+	PathGroup **paths = palloc(summary->ngroups * sizeof(PathGroup *));
+	MemoryContext caller = MemoryContextSwitchTo(timeline->memory);
+
+	for (int i = 0; i < timeline_length(timeline); i++)
+		timeline_track(timeline, i)->last = (Sample){.time = time};
+	for (int i = 0; i < summary->ngroups; i++)
+	{
+		const PathGroup *group = summary->groups[i];
+		Track *track =
+			track_for(timeline, group->parent ? paths[group->parent->index] : NULL, group->name);
+
+		paths[i] = track->path;
+		track->end = track->last =
+			(Sample){time, group->contexts, group->total_bytes, group_used_bytes(group)};
+		if (timeline->samples == 0)
+		{
+			track->start = track->first = track->last;
+			track->peak_bytes = UNKNOWN;
+		}
+		track->peak_bytes = Max(track->peak_bytes, group->total_bytes);
+		CHECK_FOR_INTERRUPTS();
+	}
+	timeline->samples++;
+	timeline->last_time = time;
+	MemoryContextSwitchTo(caller);
+}
+
+static int
+higher_rank_first(const void *a, const void *b)
+{
+	const Track *x = a;
+	const Track *y = b;
+
+	if (x->rank != y->rank)
+		return descending(x->rank, y->rank);
+	return x->peak_bytes != y->peak_bytes ? descending(x->peak_bytes, y->peak_bytes)
+										  : x->path->index - y->path->index;
+}
+
+/* All tracks, the highest ranked first. */
+Track **
+timeline_sorted(const Timeline *timeline, int64 (*rank)(const Track *track))
+{
+	Track **tracks = palloc(timeline_length(timeline) * sizeof(Track *));
+
+	for (int i = 0; i < timeline_length(timeline); i++)
+	{
+		tracks[i] = timeline_track(timeline, i);
+		tracks[i]->rank = rank(tracks[i]);
+	}
+	sort_pointers(tracks, timeline_length(timeline), higher_rank_first);
+	return tracks;
+}

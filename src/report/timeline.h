@@ -1,0 +1,57 @@
+/*
+ * timeline.h
+ *		Follows each path of names through a series of summaries.
+ *
+ * Paths, unlike ids, mean the same at different times and on other servers.
+ */
+#ifndef MEMCTX_TIMELINE_H
+#define MEMCTX_TIMELINE_H
+
+#include "walk/summary.h"
+
+/* A path's figures at one time.  They are zero if it did not exist. */
+typedef struct Sample
+{
+	double time;
+	int64 contexts;
+	int64 total_bytes;
+	int64 used_bytes;
+} Sample;
+
+typedef struct Track
+{
+	PathGroup *path;
+	Sample first;
+	Sample last;
+	Sample start; /* the one before the path appeared, or else the first */
+	Sample end;	  /* the last in which it existed */
+	int64 peak_bytes;
+	int64 rank; /* for timeline_sorted */
+	void *extra;
+} Track;
+
+typedef struct Timeline
+{
+	MemoryContext memory;
+	Summary *paths;
+	int samples;
+	double last_time;
+} Timeline;
+
+extern Timeline *timeline_create(void);
+extern void timeline_add(Timeline *timeline, const Summary *summary, double time);
+extern Track **timeline_sorted(const Timeline *timeline, int64 (*rank)(const Track *track));
+
+static inline int
+timeline_length(const Timeline *timeline)
+{
+	return timeline->paths->ngroups;
+}
+
+static inline Track *
+timeline_track(const Timeline *timeline, int i)
+{
+	return timeline->paths->groups[i]->extra;
+}
+
+#endif /* MEMCTX_TIMELINE_H */

@@ -1,0 +1,103 @@
+/*
+ * tree.c
+ *		A snapshot as lines of text: an indented tree, or folded stacks.
+ */
+#include "postgres.h"
+
+#include "functions/rows.h"
+#include "report/snapshot.h"
+#include "walk/text.h"
+
+PG_FUNCTION_INFO_V1(memctx_tree);
+PG_FUNCTION_INFO_V1(memctx_folded);
+
+/* With psql's margins, a line fits 80 columns. */
+#define BAR_COLUMNS		  16
+#define LABEL_COLUMNS	  48
+#define MIN_LABEL_COLUMNS 28
+
+/* The title and the legend. */
+#define FRAME_LINES 2
+#define MIN_LINES	(FRAME_LINES + 2)
+
+static void
+tree_rows(Rows *rows, const PathGroup *group, int64 all_bytes)
+{
+	double scale = (double) BAR_COLUMNS / (double) Max(all_bytes, 1);
+	int length = (int) ((double) group->subtree_bytes * scale + 0.5);
+	int used = length - (int) ((double) Max(group->subtree_free_bytes, 0) * scale + 0.5);
+	int indent = Min(2 * (group->depth - 1), LABEL_COLUMNS - MIN_LABEL_COLUMNS);
+	const PathGroup *other = NULL;
+	char bar[BAR_COLUMNS + 1] = {0};
+
+	for (int i = 0; i < BAR_COLUMNS; i++)
+		bar[i] = i < used ? '#' : i < length ? '.' : ' ';
+	row_text(rows, psprintf("%11s %s %*s%s", pretty_size(group->subtree_bytes), bar, indent, "",
+							group_label(group, LABEL_COLUMNS - indent)));
+	row_end(rows);
+	for (const PathGroup *child = group->first_child; child != NULL; child = child->next_sibling)
+	{
+		if (strcmp(child->name, OTHER_NAME) == 0)
+			other = child;
+		else
+			tree_rows(rows, child, all_bytes);
+	}
+	if (other != NULL)
+		tree_rows(rows, other, all_bytes);
+}
+
+Datum
+memctx_tree(PG_FUNCTION_ARGS)
+{
+	int max_lines = PG_GETARG_INT32(1);
+	Budget budget = {
+		.total = (int64) max_lines - FRAME_LINES, .per_group = 1, .max_name_bytes = MAX_TEXT_BYTES};
+	const MemorySnapshot *snapshot;
+	const PathGroup *top;
+	Rows rows;
+
+	if (max_lines < MIN_LINES)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("max_lines %d is less than %d", max_lines, MIN_LINES));
+	rows_begin(&rows, fcinfo);
+	snapshot = snapshot_argument(fcinfo, 0);
+	top = condense(snapshot->summary, budget)->groups[0];
+	row_text(&rows, snapshot_title(snapshot));
+	row_end(&rows);
+	tree_rows(&rows, top, top->subtree_bytes);
+	row_text(&rows, "sizes include all below; # used, . free");
+	row_end(&rows);
+	return rows_end(&rows);
+}
+
+/* The format has no way to escape its separator. */
+static char *
+frame_name(const char *name)
+{
+	char *shown = abbreviated(name[0] != '\0' ? name : "?", 255);
+
+	for (char *c = strchr(shown, ';'); c != NULL; c = strchr(c, ';'))
+		*c = ',';
+	return shown;
+}
+
+Datum
+memctx_folded(PG_FUNCTION_ARGS)
+{
+	const Summary *summary;
+	Rows rows;
+
+	rows_begin(&rows, fcinfo);
+	summary = snapshot_argument(fcinfo, 0)->summary;
+	for (int i = 0; i < summary->ngroups; i++)
+	{
+		const PathGroup *group = summary->groups[i];
+
+		if (group->total_bytes <= 0)
+			continue;
+		row_text(&rows, psprintf("%s %lld", group_path(group, ";", frame_name),
+								 (long long) group->total_bytes));
+		row_end(&rows);
+	}
+	return rows_end(&rows);
+}
