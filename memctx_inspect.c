@@ -1,0 +1,65 @@
+/*
+ * memctx_inspect.c
+ *		The module's entry point and its settings.
+ *
+ * docs/architecture.md describes the layers under src/.
+ */
+#include "postgres.h"
+
+#include "compat.h"
+
+#include "fmgr.h"
+
+#include "lab/lab.h"
+#include "recorder/store.h"
+#include "walk/mailbox.h"
+
+PG_MODULE_MAGIC;
+
+void _PG_init(void);
+
+static const struct config_enum_entry read_methods[] = {
+	{"auto", READ_AUTO, false},
+	{"direct", READ_DIRECT, false},
+	{"signal", READ_SIGNAL, false},
+	{NULL, 0, false},
+};
+
+/* The variable's initial value is the default. */
+static void
+define_int(const char *name, const char *description, int *variable, int min, GucContext context,
+		   int unit)
+{
+	DefineCustomIntVariable(name, description, NULL, variable, *variable, min, INT_MAX, context,
+							unit, NULL, NULL, NULL);
+}
+
+void
+_PG_init(void)
+{
+	allocators_init();
+
+	DefineCustomEnumVariable("memctx_inspect.read_method", "Selects how other processes are read.",
+							 NULL, &memctx_read_method, READ_AUTO, read_methods, PGC_USERSET, 0,
+							 NULL, NULL, NULL);
+	define_int("memctx_inspect.read_timeout",
+			   "Sets how long to wait for a signalled process to answer.", &memctx_read_timeout, 1,
+			   PGC_USERSET, GUC_UNIT_MS);
+	define_int("memctx_inspect.lab_limit", "Sets the most memory that a session's lab may hold.",
+			   &memctx_lab_limit, 64, PGC_SUSET, GUC_UNIT_KB);
+	define_int("memctx_inspect.record_threshold",
+			   "Sets the private memory above which a process is recorded; 0 records none.",
+			   &memctx_record_threshold, 0, PGC_SIGHUP, GUC_UNIT_KB);
+	define_int("memctx_inspect.record_interval",
+			   "Sets how often the recorder looks at each process's size.", &memctx_record_interval,
+			   1, PGC_SIGHUP, GUC_UNIT_MS);
+	define_int("memctx_inspect.record_max_size", "Sets the most disk space that records may take.",
+			   &memctx_record_max_size, 64, PGC_SIGHUP, GUC_UNIT_KB);
+	MarkGUCPrefixReserved("memctx_inspect");
+
+	if (process_shared_preload_libraries_in_progress)
+	{
+		mailbox_preload();
+		recorder_preload();
+	}
+}
