@@ -1,0 +1,12 @@
+# The tests' own module.  It can damage memory, so it is never installed.
+MODULE_big = memctx_test
+OBJS = workloads.o oddities.o copy.o damage.o refuse.o $(EXTRA_OBJS) $(wildcard ../../src/*/*.o)
+PG_CPPFLAGS = -I$(srcdir)/../../src
+
+override with_llvm = no
+
+PG_CONFIG ?= pg_config
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+include $(PGXS)
+
+SHLIB_LINK += -Wl,--version-script=$(srcdir)/exports.map -lm $(EXTRA_LIBS)

@@ -1,0 +1,222 @@
+/*
+ * copy.c
+ *		A copy of real contexts, which can be damaged and then walked.
+ *
+ * The window is one word in an allocation of its own, so that a sanitizer
+ * catches any read outside what the source gives.
+ */
+#include "postgres.h"
+
+#include "lib/qunique.h"
+#include "utils/memutils.h"
+
+#include "copy.h"
+
+#define MAX_READS  200000
+#define MAX_PAUSES 200 /* a sound walk needs none */
+
+static int
+compare_addresses(const void *a, const void *b)
+{
+	return (*(const Address *) a > *(const Address *) b) -
+		   (*(const Address *) a < *(const Address *) b);
+}
+
+Address *
+copy_word(Copy *copy, const void *address)
+{
+	Address key = MAXALIGN_DOWN(address);
+	Address *found = bsearch(&key, copy->addresses, copy->count, sizeof(key), compare_addresses);
+
+	return found != NULL ? &copy->words[found - copy->addresses] : NULL;
+}
+
+static bool
+show(Copy *copy, Address address, const Address *word)
+{
+	if (word == NULL)
+		return false;
+	*copy->window = *word;
+	copy->source.start = MAXALIGN_DOWN(address);
+	copy->source.length = sizeof(Address);
+	copy->source.mapped = (uintptr_t) copy->window;
+	return true;
+}
+
+static bool
+move_and_note(Source *source, Address address)
+{
+	Copy *copy = (Copy *) source;
+
+	if (copy->count == MAX_READS)
+		elog(ERROR, "the specimens are too large");
+	copy->addresses[copy->count++] = MAXALIGN_DOWN(address);
+	return show(copy, address, (Address *) MAXALIGN_DOWN(address));
+}
+
+static bool
+move_in_copy(Source *source, Address address)
+{
+	source->clock++;
+	return show((Copy *) source, address, copy_word((Copy *) source, (void *) address));
+}
+
+static bool
+steady_in_copy(Source *source, SourceWord a, SourceWord b, int looks)
+{
+	const Address *x = copy_word((Copy *) source, (void *) a.address);
+	const Address *y = copy_word((Copy *) source, (void *) b.address);
+
+	source->clock++;
+	return x != NULL && y != NULL && *x == a.value && *y == b.value;
+}
+
+static void
+ignore(void *arg)
+{
+}
+
+static Specimen
+make_specimen(MemoryContext parent, AllocatorId allocator)
+{
+	MemoryContext context =
+		allocator_create(allocator, parent, pstrdup("specimen"), ALLOCSET_SMALL_SIZES, 100);
+	MemoryContextCallback *callback = palloc0(sizeof(MemoryContextCallback));
+	char *chunks[40];
+
+	callback->func = ignore;
+	MemoryContextRegisterResetCallback(context, callback);
+	MemoryContextSetIdentifier(context, pstrdup("an ident"));
+	for (int i = 0; i < lengthof(chunks); i++)
+		chunks[i] = MemoryContextAlloc(context, 100);
+	if (allocator != ALLOCATOR_SLAB)
+		(void) MemoryContextAlloc(context, 5000);
+	for (int i = 2; allocator != ALLOCATOR_BUMP && i < lengthof(chunks); i += i < 14 ? 1 : 5)
+	{
+		if (i != 3)
+			pfree(chunks[i]);
+	}
+	return (Specimen){context, chunks[3], chunks[2]};
+}
+
+/* In the current memory context, which also gets the real contexts. */
+Copy *
+copy_create(void)
+{
+	Copy *copy = palloc0(sizeof(Copy));
+	MemoryContext parent = copy->root =
+		AllocSetContextCreateInternal(CurrentMemoryContext, pstrdup("root"), ALLOCSET_SMALL_SIZES);
+	static Address *window;
+
+	for (AllocatorId id = 0; id < ALLOCATOR_UNKNOWN; id++)
+	{
+		if (allocators[id]->decode != NULL)
+			copy->specimens[id] =
+				make_specimen(id == ALLOCATOR_GENERATION ? parent->firstchild : parent, id);
+	}
+	copy->window = window = window != NULL ? window : malloc(sizeof(Address));
+	copy->addresses = palloc(MAX_READS * sizeof(Address));
+	copy->source = (Source){.move = move_and_note, .steady = steady_in_copy};
+	(void) copy_walk(copy, WANT_NAMES | WANT_IDENTS | WANT_CHECK, false);
+
+	qsort(copy->addresses, copy->count, sizeof(Address), compare_addresses);
+	copy->count = (int) qunique(copy->addresses, copy->count, sizeof(Address), compare_addresses);
+	copy->sound = palloc(copy->count * sizeof(Address));
+	copy->words = palloc(copy->count * sizeof(Address));
+	for (int i = 0; i < copy->count; i++)
+		copy->sound[i] = *(Address *) copy->addresses[i];
+	copy->source.move = move_in_copy;
+	copy_mend(copy);
+	return copy;
+}
+
+void
+copy_mend(Copy *copy)
+{
+	memcpy(copy->words, copy->sound, copy->count * sizeof(Address));
+}
+
+void
+copy_damage(Copy *copy, uint32 where, uint32 how, uint64 value)
+{
+	Address *word = &copy->words[where % copy->count];
+	const Address choices[] = {
+		value,
+		0,
+		~(Address) 0,
+		*word ^ (Address) 1 << value % 64,
+		*word + (value % 32 - 16) * 8,
+		copy->addresses[value % copy->count],
+		copy->sound[value % copy->count],
+		copy->addresses[where % copy->count] - value % 8 * 8,
+	};
+
+	*word = choices[how % lengthof(choices)];
+}
+
+static bool
+count_pause(Walk *walk)
+{
+	return ++*(int *) walk->arg < MAX_PAUSES;
+}
+
+static bool
+is_possible(const Record *record)
+{
+	const ContextFigures *context = &((const ContextRecord *) record)->figures;
+	const BlockFigures *block = &((const BlockRecord *) record)->block;
+
+	if (record->kind == RECORD_CONTEXT)
+		return context->free_bytes >= UNKNOWN && context->free_bytes <= context->total_bytes;
+	return record->kind != RECORD_BLOCK ||
+		   (block->free_bytes >= 0 && block->free_bytes <= block->total_bytes);
+}
+
+/* The first fault.  It is an error to loop, or to give impossible figures. */
+Fault
+copy_walk(Copy *copy, int wants, bool changing)
+{
+	WalkRequest request = {.wants = wants, .root = (Address) copy->root};
+	Fault fault = FAULT_NONE;
+	bool possible = true;
+	const Record *record;
+	int pauses = 0;
+	Spool spool;
+	Walk walk;
+
+	copy->source.changing = changing;
+	copy->source.length = 0;
+	spool_init(&spool, -1);
+	walk_init(&walk, &copy->source, &spool, &request, count_pause);
+	walk.arg = &pauses;
+	walk.patience = 20;
+	if (walk_run(&walk) == WALK_BROKEN_TREE)
+		fault = FAULT_TREE_LINK;
+	while ((record = spool_next(&spool)) != NULL)
+	{
+		possible &= is_possible(record);
+		if (record->kind == RECORD_FAULT && fault == FAULT_NONE)
+			fault = ((const FaultRecord *) record)->fault;
+	}
+	walk_release(&walk);
+	spool_release(&spool);
+	if (pauses >= MAX_PAUSES || !possible)
+		elog(ERROR, "the walk %s", possible ? "does not end" : "gave impossible figures");
+	return fault;
+}
+
+/* Walk in one of all the ways, and then as memctx_check does. */
+Fault
+copy_walk_every_way(Copy *copy, uint32 dice)
+{
+	static const int ways[] = {WANT_NAMES | WANT_IDENTS | WANT_SUBTREES,
+							   WANT_NAMES | WANT_NOTABLE,
+							   WANT_PARAMETERS,
+							   WANT_FREELISTS,
+							   WANT_BLOCKS | WANT_CHUNKS,
+							   WANT_SIZES,
+							   WANT_CHECK};
+
+	(void) copy_walk(copy, ways[dice % lengthof(ways)], dice / lengthof(ways) % 4 == 0);
+	return copy_walk(copy, WANT_NAMES | WANT_CHECK, false);
+}

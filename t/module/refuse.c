@@ -1,0 +1,38 @@
+/*
+ * refuse.c
+ *		When preloaded, has the kernel refuse process_vm_readv() to the whole
+ *		cluster, as Yama does on Ubuntu.
+ */
+#include "postgres.h"
+
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include "fmgr.h"
+#include "miscadmin.h"
+
+#include "decode/decode.h"
+
+PG_MODULE_MAGIC;
+
+void _PG_init(void);
+
+void
+_PG_init(void)
+{
+	struct sock_filter steps[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	struct sock_fprog program = {lengthof(steps), steps};
+
+	allocators_init();
+	if (process_shared_preload_libraries_in_progress &&
+		(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
+		 prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0))
+		elog(FATAL, "could not install the seccomp filter: %m");
+}

@@ -1,0 +1,156 @@
+/*
+ * workloads.c
+ *		Shapes of memory, and ways of changing it, that SQL alone cannot make.
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "utils/builtins.h"
+
+#include "compat.h"
+#include "lab/lab.h"
+#include "walk/mailbox.h"
+
+PG_FUNCTION_INFO_V1(test_nest);
+PG_FUNCTION_INFO_V1(test_unnest);
+PG_FUNCTION_INFO_V1(test_scatter);
+PG_FUNCTION_INFO_V1(test_churn);
+PG_FUNCTION_INFO_V1(test_grow);
+PG_FUNCTION_INFO_V1(test_leak);
+PG_FUNCTION_INFO_V1(test_spin);
+
+static MemoryContext innermost;
+
+static MemoryContext
+small_context(MemoryContext parent, const char *name)
+{
+	return AllocSetContextCreateInternal(parent, name, ALLOCSET_SMALL_SIZES);
+}
+
+/* A chain of contexts, whose names alternate. */
+Datum
+test_nest(PG_FUNCTION_ARGS)
+{
+	innermost = TopMemoryContext;
+	for (int level = 0; level < PG_GETARG_INT32(0); level++)
+		innermost = small_context(innermost, level % 2 ? "nest odd" : "nest even");
+	PG_RETURN_VOID();
+}
+
+/* Before 17, the server would recurse, and on assert builds does so at COMMIT. */
+Datum
+test_unnest(PG_FUNCTION_ARGS)
+{
+	while (innermost != TopMemoryContext)
+	{
+		MemoryContext parent = innermost->parent;
+
+		MemoryContextDelete(innermost);
+		innermost = parent;
+	}
+	PG_RETURN_VOID();
+}
+
+/* A context with so many chunks of mixed sizes, so many of them freed in no order. */
+Datum
+test_scatter(PG_FUNCTION_ARGS)
+{
+	int count = PG_GETARG_INT32(0);
+	MemoryContext context =
+		AllocSetContextCreate(TopMemoryContext, "scattered", ALLOCSET_DEFAULT_SIZES);
+	void **chunks = palloc(count * sizeof(void *));
+
+	for (int i = 0; i < count; i++)
+	{
+		int j = (int) (murmurhash32(i) % (i + 1));
+
+		chunks[i] = chunks[j];
+		chunks[j] = MemoryContextAlloc(context, 1 + murmurhash32(~i) % 64);
+	}
+	for (int i = 0; i < PG_GETARG_INT32(1); i++)
+		pfree(chunks[i]);
+	PG_RETURN_INT64(context_id(context));
+}
+
+/*
+ * Until cancelled, make and delete contexts at full speed.  They come before,
+ * between and below 100 named "steady", while the one named "hot" keeps handing
+ * out the head of a freelist of 1000 chunks, filled with zeroes.
+ */
+Datum
+test_churn(PG_FUNCTION_ARGS)
+{
+	MemoryContext parent = small_context(CurrentMemoryContext, "churn");
+	MemoryContext hot = AllocSetContextCreate(CurrentMemoryContext, "hot", 65536, 65536, 65536);
+	MemoryContext steady[100];
+	MemoryContext passing[lengthof(steady)];
+	void *chunks[1000];
+
+	for (int i = 0; i < lengthof(chunks); i++)
+		chunks[i] = MemoryContextAlloc(hot, 32);
+	for (int i = 0; i < lengthof(chunks); i++)
+		pfree(chunks[i]);
+	for (int i = 0; i < lengthof(steady); i++)
+	{
+		steady[i] = small_context(parent, "steady");
+		passing[i] = small_context(parent, "passing");
+	}
+	for (uint32 turn = 0;; turn++)
+	{
+		uint32 dice = murmurhash32(turn);
+		int i = (int) (dice % lengthof(passing));
+		void *held = MemoryContextAllocZero(hot, 32);
+
+		MemoryContextDelete(passing[i]);
+		passing[i] = allocator_create((dice >> 8) % ALLOCATOR_BUMP, dice >> 31 ? parent : steady[i],
+									  "passing", ALLOCSET_SMALL_SIZES, 200);
+		pfree(held);
+		for (uint32 n = (dice >> 16) % 8; n > 0; n--)
+			(void) MemoryContextAlloc(passing[i], 200);
+		MemoryContextSetIdentifier(passing[i],
+								   strcpy(MemoryContextAlloc(passing[i], 200), "ident"));
+		CHECK_FOR_INTERRUPTS();
+	}
+}
+
+/* Until cancelled, grow (type, chunk size, bytes per second) to 400 MB and again. */
+Datum
+test_grow(PG_FUNCTION_ARGS)
+{
+	int size = PG_GETARG_INT32(1);
+	double rate = PG_GETARG_FLOAT8(2) / USECS_PER_SEC;
+	MemoryContext context =
+		allocator_create(lab_allocator_named(TextDatumGetCString(PG_GETARG_DATUM(0))),
+						 CurrentMemoryContext, "growing", ALLOCSET_DEFAULT_SIZES, size);
+	int64 start = monotonic_usec();
+
+	for (int64 bytes = 0;; bytes += size)
+	{
+		if (bytes > 400000000)
+		{
+			MemoryContextReset(context);
+			start = monotonic_usec();
+			bytes = 0;
+		}
+		while ((double) bytes > rate * (double) (monotonic_usec() - start))
+			pg_usleep(1000);
+		memset(MemoryContextAlloc(context, size), 1, size);
+		CHECK_FOR_INTERRUPTS();
+	}
+}
+
+Datum
+test_leak(PG_FUNCTION_ARGS)
+{
+	memset(MemoryContextAlloc(TopMemoryContext, PG_GETARG_INT32(0)), 1, PG_GETARG_INT32(0));
+	PG_RETURN_VOID();
+}
+
+/* Loop without checking for interrupts, until there is a cancel. */
+Datum
+test_spin(PG_FUNCTION_ARGS)
+{
+	while (!QueryCancelPending && !ProcDiePending)
+		continue;
+	PG_RETURN_VOID();
+}

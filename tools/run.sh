@@ -1,0 +1,65 @@
+# shellcheck shell=bash
+#
+# Building the extension for a server, and running things against that server.
+
+# Choose a build: compile a copy of the source in $work, and install it into
+# that build's private prefix.  Further arguments go to make.
+use_build() {
+	local pg_config
+
+	build=$1
+	need_packages gcc libc6-dev make perl libipc-run-perl
+	pg_config=$(server "$build")
+	work=$scratch/$build
+	make=(make PG_CONFIG="$pg_config" COPT=-Werror -j"$(nproc)" "${@:2}")
+	PATH=$(dirname "$pg_config"):$PATH
+	pgxs=$(dirname "$(pg_config --pgxs)")/../..
+
+	mkdir "$work"
+	tar -C "$top" --exclude=.git --exclude='*.o' --exclude='*.so' -c . | tar -C "$work" -x
+	quietly "${make[@]}" -C "$work" install
+	quietly "${make[@]}" -C "$work/t/module"
+	give_to_server_user "$work"
+	cd "$work" || exit
+}
+
+# Start a cluster with the library preloaded, reachable only through a socket
+# in its own directory.  Arguments are further settings.
+start_cluster() {
+	export PGHOST=$work/data PGUSER=postgres PGDATABASE=postgres
+	quietly as_server_user initdb --no-sync --username=postgres --auth=trust \
+		--encoding=UTF8 --no-locale "$PGHOST"
+	printf '%s\n' "listen_addresses = ''" "unix_socket_directories = '$PGHOST'" \
+		"shared_preload_libraries = 'memctx_inspect'" 'fsync = off' "$@" >>"$PGHOST/postgresql.conf"
+	quietly as_server_user pg_ctl start --pgdata="$PGHOST" --log="$work/server.log"
+}
+
+stop_cluster() {
+	quietly as_server_user pg_ctl stop --pgdata="$PGHOST"
+	unset PGHOST PGUSER PGDATABASE
+}
+
+# Run Perl with PostgreSQL's test modules.  Those of the machine's server can
+# drive every other build.
+with_test_modules() {
+	local modules
+
+	modules=$(dirname "$("$(server local)" --pgxs)")/../test/perl
+	[ -e "$modules/PostgreSQL/Test/Cluster.pm" ] ||
+		die "the machine's PostgreSQL was built without --enable-tap-tests"
+	as_server_user env PERL5LIB="$modules:$work/t/lib" TMPDIR="$work" TESTDIR="$work" \
+		TESTDATADIR="$work/tmp_check" TESTLOGDIR="$work/tmp_check/log" \
+		PG_REGRESS="$pgxs/src/test/regress/pg_regress" "$@"
+}
+
+# Copy logs out of the scratch directory, which is about to go.
+keep_logs() {
+	local kept=$cache/logs/$build file
+
+	rm -rf "$kept"
+	mkdir -p "$kept"
+	for file in regression.diffs results server.log tmp_check/log; do
+		[ ! -e "$work/$file" ] || cp -R "$work/$file" "$kept"
+	done
+	say "The logs are in $kept"
+}
