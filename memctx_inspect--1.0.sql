@@ -9,12 +9,19 @@
 -- Read
 --
 
+CREATE FUNCTION memctx_columns_support(internal)
+RETURNS internal
+AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION memctx_columns_support(internal) IS
+    'planner support: skip the columns that a query does not read';
+
 CREATE FUNCTION memctx_contexts(pid integer DEFAULT pg_backend_pid())
 RETURNS TABLE (id bigint, parent_id bigint, level integer, name text,
     ident text, type text, total_bytes bigint, total_nblocks bigint,
     free_bytes bigint, free_chunks bigint, used_bytes bigint,
     subtree_bytes bigint)
-AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE STRICT PARALLEL RESTRICTED;
+AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE STRICT PARALLEL RESTRICTED
+SUPPORT memctx_columns_support;
 COMMENT ON FUNCTION memctx_contexts(integer) IS
     'a process''s memory contexts, parents first';
 
@@ -30,7 +37,8 @@ CREATE FUNCTION memctx_freelists(
     context_id bigint DEFAULT NULL)
 RETURNS TABLE (context_id bigint, freelist integer, chunk_size bigint,
     chunks bigint, bytes bigint)
-AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE PARALLEL RESTRICTED;
+AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE PARALLEL RESTRICTED
+SUPPORT memctx_columns_support;
 COMMENT ON FUNCTION memctx_freelists(integer, bigint) IS
     'the freelists that are not empty; bytes includes chunk headers';
 
@@ -40,7 +48,8 @@ CREATE FUNCTION memctx_blocks(
 RETURNS TABLE (context_id bigint, block integer, kind text,
     total_bytes bigint, free_bytes bigint, used_bytes bigint, chunks bigint,
     free_chunks bigint)
-AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE PARALLEL RESTRICTED;
+AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE PARALLEL RESTRICTED
+SUPPORT memctx_columns_support;
 COMMENT ON FUNCTION memctx_blocks(integer, bigint) IS
     'the blocks of one context, or of all';
 
@@ -49,7 +58,8 @@ CREATE FUNCTION memctx_chunks(
     context_id bigint DEFAULT NULL)
 RETURNS TABLE (context_id bigint, block integer, block_offset bigint,
     chunk_size bigint, space bigint, requested bigint, is_free boolean)
-AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE PARALLEL RESTRICTED ROWS 10000;
+AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE PARALLEL RESTRICTED ROWS 10000
+SUPPORT memctx_columns_support;
 COMMENT ON FUNCTION memctx_chunks(integer, bigint) IS
     'the chunks of one context, or of all; space is in bytes, with the header';
 
@@ -58,7 +68,8 @@ CREATE FUNCTION memctx_chunk_sizes(
     context_id bigint DEFAULT NULL)
 RETURNS TABLE (context_id bigint, chunk_size bigint, live_chunks bigint,
     free_chunks bigint, live_bytes bigint, chunks bigint)
-AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE PARALLEL RESTRICTED;
+AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE PARALLEL RESTRICTED
+SUPPORT memctx_columns_support;
 COMMENT ON FUNCTION memctx_chunk_sizes(integer, bigint) IS
     'how many chunks of each size in bytes fill a context';
 
@@ -68,7 +79,8 @@ CREATE FUNCTION memctx_parameters(
 RETURNS TABLE (context_id bigint, init_block_size bigint,
     max_block_size bigint, next_block_size bigint, chunk_limit bigint,
     is_empty boolean, allow_in_critical_section boolean, reset_callbacks bigint)
-AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE PARALLEL RESTRICTED;
+AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE PARALLEL RESTRICTED
+SUPPORT memctx_columns_support;
 COMMENT ON FUNCTION memctx_parameters(integer, bigint) IS
     'a context''s block sizes in bytes, and its flags';
 

@@ -281,14 +281,6 @@ aset_decode(Decoding *decoding)
 		(ContextParameters){set->init_block_size, set->max_block_size, set->next_block_size,
 							set->chunk_limit, set->header.isReset};
 
-	/* These loads miss the CPU's cache; let them do so side by side. */
-	source_prefetch(decoding->source, set->blocks);
-	for (int fidx = 0; fidx < MAX_FREELISTS; fidx++)
-	{
-		if (set->freelist[fidx] != 0)
-			source_prefetch(decoding->source, set->freelist[fidx]);
-	}
-
 	if ((decoding->depth != DECODE_SAMPLE && !decode_freelists(decoding, set, &listed)) ||
 		!decode_blocks(decoding, set))
 		return false;
@@ -309,6 +301,21 @@ aset_total_bytes(const ContextImage *image)
 	return image->header.mem_allocated;
 }
 
+static int
+aset_chains(const ContextImage *image, Chain *chains)
+{
+	const AsetContext *set = (const AsetContext *) image;
+	int count = 0;
+
+	chains[count++] = (Chain){set->blocks, offsetof(AsetBlock, next), offsetof(AsetBlock, endptr)};
+	for (int fidx = 0; fidx < MAX_FREELISTS; fidx++)
+	{
+		chains[count] = (Chain){set->freelist[fidx], LINK_OFFSET, LINK_OFFSET};
+		count += set->freelist[fidx] != 0;
+	}
+	return count;
+}
+
 const Allocator aset_allocator = {
 	.name = "AllocSet",
 	.tag = T_AllocSetContext,
@@ -317,4 +324,5 @@ const Allocator aset_allocator = {
 	.chunk_header_size = sizeof(AsetChunk),
 	.decode = aset_decode,
 	.total_bytes = aset_total_bytes,
+	.chains = aset_chains,
 };

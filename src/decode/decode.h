@@ -173,6 +173,17 @@ struct Decoding
 	AddressSet free_chunks;
 };
 
+/* A list that decoding will follow. */
+typedef struct Chain
+{
+	Address node;
+	uint8 link_offset;
+	uint8 last_offset; /* of the last word of a node that is read */
+	uint8 links;	   /* how many have been followed */
+} Chain;
+
+#define MAX_CHAINS (MAX_FREELISTS + 1)
+
 typedef struct Allocator
 {
 	const char *name;
@@ -186,6 +197,9 @@ typedef struct Allocator
 
 	/* The context's total size, from its image alone. */
 	int64 (*total_bytes)(const ContextImage *image);
+
+	/* Optional, for prefetching: give up to MAX_CHAINS lists, and their number. */
+	int (*chains)(const ContextImage *image, Chain *chains);
 } Allocator;
 
 extern const Allocator aset_allocator;

@@ -11,6 +11,18 @@ PG_FUNCTION_INFO_V1(memctx_contexts);
 PG_FUNCTION_INFO_V1(memctx_summary);
 PG_FUNCTION_INFO_V1(memctx_process);
 
+#define NAME_COLUMN	   COLUMN(4)
+#define IDENT_COLUMN   COLUMN(5)
+#define SUBTREE_COLUMN COLUMN(12)
+
+static int
+wants_for(uint32 columns)
+{
+	return ((columns & NAME_COLUMN) ? WANT_NAMES : 0) |
+		   ((columns & IDENT_COLUMN) ? WANT_NAMES | WANT_IDENTS : 0) |
+		   ((columns & SUBTREE_COLUMN) ? WANT_SUBTREES : 0);
+}
+
 Datum
 memctx_contexts(PG_FUNCTION_ARGS)
 {
@@ -20,7 +32,8 @@ memctx_contexts(PG_FUNCTION_ARGS)
 	Rows rows;
 
 	rows_begin(&rows, fcinfo);
-	reading = reading_create(PG_GETARG_INT32(0), WANT_NAMES | WANT_IDENTS | WANT_SUBTREES);
+	rows_skip_unread_columns(&rows, fcinfo, 1);
+	reading = reading_create(PG_GETARG_INT32(0), wants_for(rows.wanted));
 	reading_run(reading);
 	encoding = process_encoding(&reading->process);
 	while ((context = (const ContextRecord *) reading_next(reading)) != NULL)

@@ -107,6 +107,7 @@ return_details(FunctionCallInfo fcinfo, int wants, RecordKind kind, DetailHandle
 	Reading *reading;
 
 	rows_begin(&details.rows, fcinfo);
+	rows_skip_unread_columns(&details.rows, fcinfo, 2);
 	reading = read_details(fcinfo, wants);
 	while (reading != NULL && (record = reading_next(reading)) != NULL)
 	{

@@ -58,7 +58,7 @@ rows_begin(Rows *rows, FunctionCallInfo fcinfo)
 	if (fcinfo->flinfo->fn_extra == NULL)
 		fcinfo->flinfo->fn_extra = work_context_create(fcinfo->flinfo->fn_mcxt);
 
-	*rows = (Rows){0};
+	*rows = (Rows){.wanted = ALL_COLUMNS};
 	caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_extra);
 	result->returnMode = SFRM_Materialize;
 	result->setDesc = rows->descriptor = CreateTupleDescCopy(result->expectedDesc);
@@ -77,12 +77,20 @@ rows_end(Rows *rows)
 	return (Datum) 0;
 }
 
-/* The next column's buffer, ready for the bytes of a text value. */
+/*
+ * The next column's buffer, ready for the bytes of a text value.  If there is
+ * no value, or it is not wanted, the column is done and the result is NULL.
+ */
 static StringInfo
-begin_text(Rows *rows)
+begin_text(Rows *rows, bool is_null)
 {
 	StringInfo text = &rows->texts[rows->column];
 
+	if (is_null || !(rows->wanted & COLUMN(rows->column + 1)))
+	{
+		row_null(rows);
+		return NULL;
+	}
 	if (text->data == NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(rows->scratch.context);
@@ -91,6 +99,7 @@ begin_text(Rows *rows)
 		MemoryContextSwitchTo(caller);
 	}
 	text->len = VARHDRSZ;
+	row_datum(rows, (Datum) 0, false);
 	return text;
 }
 
@@ -98,20 +107,17 @@ static void
 end_text(Rows *rows, StringInfo text)
 {
 	SET_VARSIZE(text->data, text->len);
-	row_datum(rows, PointerGetDatum(text->data), false);
+	rows->values[rows->column - 1] = PointerGetDatum(text->data);
 }
 
 /* A string in this database's encoding, or NULL. */
 void
 row_text(Rows *rows, const char *string)
 {
-	StringInfo text = begin_text(rows);
+	StringInfo text = begin_text(rows, string == NULL);
 
-	if (string == NULL)
-	{
-		row_null(rows);
+	if (text == NULL)
 		return;
-	}
 	appendStringInfoString(text, string);
 	end_text(rows, text);
 }
@@ -120,13 +126,10 @@ row_text(Rows *rows, const char *string)
 void
 row_context_text(Rows *rows, const char *bytes, int length, int encoding)
 {
-	StringInfo text = begin_text(rows);
+	StringInfo text = begin_text(rows, length < 0);
 
-	if (length < 0)
-	{
-		row_null(rows);
+	if (text == NULL)
 		return;
-	}
 	append_context_text(text, bytes, length, encoding);
 	end_text(rows, text);
 }

@@ -12,6 +12,10 @@
 
 #define MAX_COLUMNS 12
 
+/* Masks of columns, which count from 1. */
+#define COLUMN(number) ((uint32) 1 << ((number) -1))
+#define ALL_COLUMNS	   PG_UINT32_MAX
+
 /* A work context, current from scratch_begin to scratch_end. */
 typedef struct Scratch
 {
@@ -29,6 +33,7 @@ typedef struct Rows
 	Tuplestorestate *store;
 	TupleDesc descriptor;
 	MemoryContext per_row; /* made on demand */
+	uint32 wanted;		   /* the other columns are made NULL */
 	int column;
 	Datum values[MAX_COLUMNS];
 	bool nulls[MAX_COLUMNS];
@@ -38,6 +43,14 @@ typedef struct Rows
 /* Between these two, the current memory context is a scratch one. */
 extern void rows_begin(Rows *rows, FunctionCallInfo fcinfo);
 extern Datum rows_end(Rows *rows);
+
+/* For a function of so many arguments whose SUPPORT is in columns.c. */
+static inline void
+rows_skip_unread_columns(Rows *rows, FunctionCallInfo fcinfo, int nargs)
+{
+	if (PG_NARGS() > nargs)
+		rows->wanted = PG_GETARG_UINT32(nargs);
+}
 
 /* Add the columns one by one; row_end makes any that are left NULL. */
 extern void row_text(Rows *rows, const char *string);
@@ -50,7 +63,8 @@ row_datum(Rows *rows, Datum value, bool is_null)
 {
 	Assert(rows->column < rows->descriptor->natts);
 	rows->values[rows->column] = value;
-	rows->nulls[rows->column++] = is_null;
+	rows->nulls[rows->column] = is_null || !(rows->wanted & COLUMN(rows->column + 1));
+	rows->column++;
 }
 
 /* A bigint that is never negative, or else UNKNOWN. */

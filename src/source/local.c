@@ -1,58 +1,71 @@
 /*
  * local.c
  *		This process's memory as a source.
+ *
+ * A damaged context may hold a wild pointer that its owner would never have
+ * followed, so the window only covers what the kernel says is mapped.  One
+ * question settles that for malloc's heap, where nearly all contexts are.
  */
 #include "postgres.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "utils/memutils.h"
+
 #include "source/source.h"
 
+/* Outside the heap we ask about a large aligned range, and then smaller ones. */
+static const int range_shifts[LOCAL_RANGE_SIZES] = {26, 20, 0};
+
+/* This flushes nothing, but fails if any page is missing. */
 static bool
-never_move(Source *source, Address address)
+is_mapped(Address start, Size length)
 {
-	return false;
+	return start != 0 && msync((void *) start, length, MS_ASYNC) == 0;
 }
 
-/* Show a page only once the kernel has said that it exists. */
 static bool
-move_if_mapped(Source *source, Address address)
+show(Source *source, Address start, Size length)
 {
-	LocalSource *local = (LocalSource *) source;
-	Size page_size = getpagesize();
-	Address page = TYPEALIGN_DOWN(page_size, address);
-	Address *known = &local->mapped_pages[page / page_size % lengthof(local->mapped_pages)];
-	unsigned char resident;
-
-	if (page == 0 || (*known != page && mincore((void *) page, 1, (void *) &resident) != 0))
-		return false;
-	*known = source->start = source->mapped = page;
-	source->length = page_size;
+	source->start = source->mapped = start;
+	source->length = length;
 	return true;
 }
 
-/*
- * The plain source follows pointers as the server's own statistics do.  With
- * 'distrust', for when damage is suspected, a wild pointer is unreadable
- * rather than fatal, at the price of a system call for each page.
- */
-Source *
-local_source_init(LocalSource *local, bool distrust)
+static bool
+local_move(Source *source, Address address)
 {
-	Source *source = &local->source;
+	LocalSource *local = (LocalSource *) source;
 
-	*source = (Source){.callable = !distrust};
-	if (distrust)
+	if (address - source->heap_start < source->heap_length)
+		return show(source, source->heap_start, source->heap_length);
+	for (int i = 0; i < LOCAL_RANGE_SIZES; i++)
 	{
-		memset(local->mapped_pages, 0, sizeof(local->mapped_pages));
-		source->move = move_if_mapped;
+		Size length = Max((Size) 1 << range_shifts[i], (Size) getpagesize());
+		Address start = TYPEALIGN_DOWN(length, address);
+		Address *known = &local->known[i][start / length % LOCAL_KNOWN_RANGES];
+
+		/* The answer is kept in the lowest bits. */
+		if (*known == 0 || TYPEALIGN_DOWN(length, *known) != start)
+			*known = start + (is_mapped(start, length) ? 1 : 2);
+		if (*known == start + 1)
+			return show(source, start, length);
 	}
-	else
+	return false;
+}
+
+Source *
+local_source_init(LocalSource *local)
+{
+	Address start = TYPEALIGN_DOWN(getpagesize(), TopMemoryContext);
+	Address end = (Address) sbrk(0);
+
+	*local = (LocalSource){.source = {.move = local_move, .in_process = true}};
+	if (start < end && is_mapped(start, end - start))
 	{
-		source->start = source->mapped = SOURCE_PAGE_SIZE;
-		source->length = SIZE_MAX - SOURCE_PAGE_SIZE;
-		source->move = never_move;
+		local->source.heap_start = start;
+		local->source.heap_length = end - start;
 	}
-	return source;
+	return &local->source;
 }

@@ -2,8 +2,8 @@
  * remote.c
  *		Another process's memory as a source, through process_vm_readv().
  *
- * A system call costs about as much as copying two pages, so pages are kept
- * in a direct-mapped cache, and a run of misses in one direction reads ahead.
+ * A system call costs about as much as copying three pages, so pages are kept
+ * in a direct-mapped cache, and where misses cluster, neighbours come along.
  * The target takes no part, and is never stopped or written to.
  */
 #include "postgres.h"
@@ -12,22 +12,30 @@
 
 #include "source/source.h"
 
-#define CACHE_PAGES		 512
-#define MAX_READ_AHEAD	 32 /* pages */
-#define RUN_MAX_GAP		 3	/* pages that a run may skip */
-#define RUN_MAX_IDLENESS 16 /* fetches after which a run is over */
+#define CACHE_PAGES	  512
+#define MAX_EXTENT	  32 /* pages; a power of two */
+#define NEAR_PAGES	  64
+#define RECENT_MISSES 4
+
+/* What a page that was fetched unasked costs, and earns if it is then used. */
+#define PAGE_COST	4
+#define PAGE_REWARD 12
+#define MAX_CREDIT	(4 * MAX_EXTENT * PAGE_COST)
 
 typedef struct CachedPage
 {
 	Address number; /* address / SOURCE_PAGE_SIZE */
 	uint64 time;	/* 0 if the entry is empty */
-	int run;		/* how many pages came with it */
+	bool used;
 } CachedPage;
 
 struct RemoteSource
 {
 	Source source;
 	int pid;
+	int extent; /* how many pages the last miss fetched */
+	int credit; /* fetching ahead stops while this is negative */
+	Address recent[RECENT_MISSES];
 	CachedPage pages[CACHE_PAGES];
 	char *bytes;
 };
@@ -56,48 +64,30 @@ fetch(RemoteSource *remote, Address first, int count)
 
 	/* A failed read may still have overwritten some slots. */
 	for (int i = 0; i < count; i++)
-		remote->pages[slot + i] = (CachedPage){first + i, ok ? time : 0, count};
+		remote->pages[slot + i] = (CachedPage){first + i, ok ? time : 0, count == 1};
 	return ok;
 }
 
-/* The size of the recent fetch that brought a page, or 0. */
+/* How many aligned pages to fetch for a miss: more while misses cluster, and that pays. */
 static int
-recent_run(const RemoteSource *remote, Address number)
+choose_extent(RemoteSource *remote, Address number)
 {
-	const CachedPage *page = &remote->pages[number % CACHE_PAGES];
+	bool near = false;
 
-	if (page->number != number || page->time == 0 ||
-		page->time + RUN_MAX_IDLENESS < remote->source.clock)
-		return 0;
-	return page->run;
-}
-
-/* If a missed page continues a run, fetch twice as much as last time. */
-static bool
-fetch_ahead(RemoteSource *remote, Address number)
-{
-	int slot = number % CACHE_PAGES;
+	for (int i = 0; i < RECENT_MISSES; i++)
+		near |= number - remote->recent[i] + NEAR_PAGES <= (Address) 2 * NEAR_PAGES;
+	remote->recent[remote->source.clock % RECENT_MISSES] = number;
 
 	/* A page that is only too old is no sign of a scan. */
-	if (remote->pages[slot].number == number)
-		return false;
-	for (int gap = 1; gap <= RUN_MAX_GAP; gap++)
-	{
-		int above = recent_run(remote, number + gap);
-		int below = recent_run(remote, number - gap);
-		int count = Min(2 * Max(above, below), MAX_READ_AHEAD);
-
-		if (above > 0 && below > 0)
-			break;
-		if (above > 0)
-		{
-			count = Min(count, slot + 1);
-			return fetch(remote, number + 1 - count, count);
-		}
-		if (below > 0)
-			return fetch(remote, number, Min(count, CACHE_PAGES - slot));
-	}
-	return false;
+	if (remote->pages[number % CACHE_PAGES].number == number)
+		return 1;
+	remote->credit = Min(remote->credit + 1, MAX_CREDIT);
+	if (!near || remote->credit < 0)
+		return 1;
+	remote->extent = remote->credit > MAX_CREDIT / 2 ? Min(2 * remote->extent, MAX_EXTENT)
+													 : Max(remote->extent / 2, 4);
+	remote->credit -= remote->extent * PAGE_COST;
+	return remote->extent;
 }
 
 static bool
@@ -106,14 +96,20 @@ remote_move(Source *source, Address address)
 	RemoteSource *remote = (RemoteSource *) source;
 	Address number = address / SOURCE_PAGE_SIZE;
 	Size slot = number % CACHE_PAGES;
-	const CachedPage *page = &remote->pages[slot];
+	CachedPage *page = &remote->pages[slot];
 
 	if (page->number != number || page->time == 0 || page->time < source->oldest_time)
 	{
+		int extent = choose_extent(remote, number);
+
 		source->length = 0;
-		if (!fetch_ahead(remote, number) && !fetch(remote, number, 1))
+		if (!fetch(remote, number - number % extent, extent) &&
+			(extent == 1 || !fetch(remote, number, 1)))
 			return false;
 	}
+	if (!page->used)
+		remote->credit += PAGE_REWARD;
+	page->used = true;
 	source->start = number * SOURCE_PAGE_SIZE;
 	source->length = SOURCE_PAGE_SIZE;
 	source->mapped = (uintptr_t) (remote->bytes + slot * SOURCE_PAGE_SIZE);
@@ -150,6 +146,8 @@ remote_source_create(int pid)
 	remote->source.move = remote_move;
 	remote->source.steady = remote_steady;
 	remote->pid = pid;
+	remote->extent = 4;
+	remote->credit = MAX_CREDIT;
 	remote->bytes =
 		(char *) CACHELINEALIGN(palloc((Size) CACHE_PAGES * SOURCE_PAGE_SIZE + PG_CACHE_LINE_SIZE));
 	return &remote->source;

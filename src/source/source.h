@@ -3,7 +3,7 @@
  *		Where the bytes of a process's memory come from.
  *
  * A source shows a window of memory, and moves it on request.  For this
- * process the window is the whole address space, so a read is a plain load.
+ * process the window is the memory itself, so a read is a plain load.
  * No function here allocates or raises an error, except as noted.
  */
 #ifndef MEMCTX_SOURCE_H
@@ -36,8 +36,10 @@ struct Source
 	/* Move the window over an address; false if that cannot be read. */
 	bool (*move)(Source *source, Address address);
 
-	/* Is this our own memory, and sound enough to call its function pointers? */
-	bool callable;
+	/* Is this our own memory?  If so, here is a range of it that is safe to load from. */
+	bool in_process;
+	Address heap_start;
+	Size heap_length;
 
 	/*
 	 * May the memory change while it is read?  The fields below matter only
@@ -96,13 +98,16 @@ source_refresh(Source *source)
 }
 
 /* local.c */
+#define LOCAL_RANGE_SIZES  3
+#define LOCAL_KNOWN_RANGES 128
+
 typedef struct LocalSource
 {
 	Source source;
-	Address mapped_pages[256]; /* pages known to exist */
+	Address known[LOCAL_RANGE_SIZES][LOCAL_KNOWN_RANGES]; /* whether they are mapped */
 } LocalSource;
 
-extern Source *local_source_init(LocalSource *local, bool distrust);
+extern Source *local_source_init(LocalSource *local);
 
 /* remote.c */
 typedef struct RemoteSource RemoteSource;

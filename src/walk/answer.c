@@ -72,8 +72,7 @@ write_answer(const Mailbox *copy, Errand *errand, Letter *answer)
 		return;
 	}
 	spool.max_file = copy->max_size;
-	walk_init(&walk, local_source_init(&local, copy->request.wants & WANT_CHECK), &spool,
-			  &copy->request, still_wanted);
+	walk_init(&walk, local_source_init(&local), &spool, &copy->request, still_wanted);
 	walk.arg = errand;
 	if (walk_run(&walk) == WALK_DONE && !spool_finish(&spool))
 		walk_fail(&walk, WALK_SPOOL_FAILED);

@@ -110,8 +110,8 @@ read_self(Reading *reading)
 	LocalSource local;
 
 	note_private_bytes(reading);
-	walk_init(&reading->walk, local_source_init(&local, reading->request.wants & WANT_CHECK),
-			  &reading->spool, &reading->request, check_interrupts);
+	walk_init(&reading->walk, local_source_init(&local), &reading->spool, &reading->request,
+			  check_interrupts);
 	reading->walk.hidden_name = work_context_name;
 	reading->spool.consumer = reading->consumer;
 	reading->spool.consumer_arg = reading->consumer_arg;

@@ -44,7 +44,7 @@ decoding_matches(MemoryContext context)
 	bool matches;
 
 	spool_init(&spool, -1);
-	walk_init(&walk, local_source_init(&local, true), &spool, &request, keep_going);
+	walk_init(&walk, local_source_init(&local), &spool, &request, keep_going);
 	context->methods->stats(context, NULL, NULL, &server, false);
 	matches = walk_run(&walk) == WALK_DONE && walk.decoding.depth == DECODE_CHECK &&
 			  spool.used == ((const Record *) spool.buffer)->size &&

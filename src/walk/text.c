@@ -78,15 +78,28 @@ append_converted(StringInfo out, const char *bytes, int length, int encoding)
 	pfree(utf8.data);
 }
 
+static bool
+is_ascii(const char *bytes, int length)
+{
+	uint64 all = 0;
+	uint64 word;
+	int i = 0;
+
+	for (; i + (int) sizeof(word) <= length; i += sizeof(word))
+	{
+		memcpy(&word, bytes + i, sizeof(word));
+		all |= word;
+	}
+	for (; i < length; i++)
+		all |= (unsigned char) bytes[i];
+	return (all & UINT64CONST(0x8080808080808080)) == 0;
+}
+
 /* For a record's name or ident, whose last character may have been cut. */
 void
 append_context_text(StringInfo out, const char *bytes, int length, int encoding)
 {
-	unsigned char all = 0;
-
-	for (int i = 0; i < length; i++)
-		all |= bytes[i];
-	if (!IS_HIGHBIT_SET(all))
+	if (is_ascii(bytes, length))
 		appendBinaryStringInfo(out, bytes, length);
 	else if (length == MAX_TEXT_BYTES)
 		append_converted(out, bytes, pg_encoding_mbcliplen(encoding, bytes, length, length),

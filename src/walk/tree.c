@@ -21,6 +21,9 @@
 #define DEFAULT_PATIENCE 500000
 #define MAX_DOUBTS		 6
 
+/* A smaller tree is likely to be in the CPU's caches. */
+#define SCOUT_AFTER 500
+
 #define FIELD(context, field) ((context) + offsetof(MemoryContextData, field))
 
 static bool
@@ -42,7 +45,8 @@ walk_init(Walk *walk, Source *source, Spool *spool, const WalkRequest *request,
 				   .request = *request,
 				   .spool = spool,
 				   .may_continue = may_continue,
-				   .patience = DEFAULT_PATIENCE};
+				   .patience = DEFAULT_PATIENCE,
+				   .scout.idents = (request->wants & WANT_IDENTS) != 0};
 	if (request->root == 0)
 		walk->request.root = (Address) TopMemoryContext;
 }
@@ -236,24 +240,6 @@ add_to_parent(Walk *walk, int64 bytes)
 	}
 }
 
-/* Start loading what will be needed after the context that was just loaded. */
-static void
-prefetch_neighbours(Walk *walk)
-{
-	const MemoryContextData *header = &walk->decoding.image.header;
-	const Source *source = walk->decoding.source;
-
-	if (walk->request.wants & WANT_IDENTS)
-		source_prefetch(source, (Address) header->ident);
-	for (Size offset = 0; offset <= sizeof(ContextImage) + 32; offset += 64)
-	{
-		if (header->firstchild != NULL)
-			source_prefetch(source, (Address) header->firstchild + offset);
-		if (header->nextchild != NULL)
-			source_prefetch(source, (Address) header->nextchild + offset);
-	}
-}
-
 /* Report the context that was just loaded, and make ready to list its children. */
 static void
 enter(Walk *walk)
@@ -268,7 +254,8 @@ enter(Walk *walk)
 	if (walk->hidden_name != NULL && header->name == walk->hidden_name && walk->depth > 0)
 		return;
 	walk->contexts++;
-	prefetch_neighbours(walk);
+	if (walk->contexts > SCOUT_AFTER)
+		scout_step(&walk->scout, walk->decoding.source, context, walk->hidden_name);
 	if (!walk->request.only_one || id == walk->request.context_id)
 	{
 		if (!walk_visit(walk, id, parent_id, &total_bytes))

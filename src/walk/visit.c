@@ -108,6 +108,20 @@ read_strings(Walk *walk, ContextRecord *record, bool want_ident, uint32 *uses)
 	return !want_ident || ident_length >= 0;
 }
 
+/* A foreign context can be asked, in its own process, unless it is garbage. */
+static bool
+has_own_statistics(Decoding *decoding)
+{
+	Source *source = decoding->source;
+	MemoryContextMethods methods;
+	char code;
+
+	return source->in_process &&
+		   source_read(source, (Address) decoding->image.header.methods, &methods,
+					   sizeof(methods)) &&
+		   source_read(source, (Address) methods.stats, &code, sizeof(code));
+}
+
 /* What can be said of a context without following its pointers. */
 static ContextFigures
 header_figures(Decoding *decoding, AllocatorId allocator)
@@ -124,7 +138,7 @@ header_figures(Decoding *decoding, AllocatorId allocator)
 		if (decoding->source->changing && (uint64) total_bytes <= MAX_SANE_SIZE)
 			figures.total_bytes = total_bytes;
 	}
-	else if (decoding->source->callable)
+	else if (has_own_statistics(decoding))
 	{
 		context->methods->stats(context, NULL, NULL, &counters, false);
 		figures = (ContextFigures){(int64) counters.totalspace, (int64) counters.nblocks,

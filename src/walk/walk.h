@@ -9,6 +9,7 @@
 #ifndef MEMCTX_WALK_H
 #define MEMCTX_WALK_H
 
+#include "walk/scout.h"
 #include "walk/spool.h"
 
 typedef enum WalkStatus
@@ -76,6 +77,7 @@ struct Walk
 	CachedName names[64];
 	int64 largest[NOTABLE_LARGEST]; /* ascending */
 	Tally *tally;
+	Scout scout;
 };
 
 /* tree.c */
