@@ -12,6 +12,7 @@
 #error "memctx_inspect supports PostgreSQL 14 to 18"
 #endif
 
+#include "access/xlog.h"
 #include "miscadmin.h"
 #include "postmaster/autovacuum.h"
 #include "replication/walsender.h"
@@ -28,7 +29,7 @@
 #include "storage/backendid.h"
 #define INVALID_PROC_NUMBER InvalidBackendId
 #define MY_STATUS_SLOT \
-	(MyBackendId != InvalidBackendId ? MyBackendId - 1 : MaxBackends + MyAuxProcType)
+	(MyAuxProcType != NotAnAuxProcess ? MaxBackends + MyAuxProcType : MyBackendId - 1)
 #define AUXILIARY_SLOTS NUM_AUXPROCTYPES
 #endif
 
@@ -46,6 +47,7 @@
 #endif
 
 #if PG_VERSION_NUM >= 150000
+#include "access/xlogrecovery.h"
 #define AUXILIARY_PROCESSES_ANSWER	true
 #define GENERATION_BLOCKS_ARE_FIXED false
 #define STATUS_SLOTS				(MaxBackends + AUXILIARY_SLOTS)

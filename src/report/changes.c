@@ -134,19 +134,51 @@ watch_once(Timeline *timeline, Process *process)
 static int64
 growth(const Track *track)
 {
-	int64 total = change(track->start.total_bytes, track->end.total_bytes);
+	const Sample *end = track->extra;
+	int64 total = change(track->start.total_bytes, end->total_bytes);
 
-	return total != 0 ? total : change(track->start.used_bytes, track->end.used_bytes);
+	return total != 0 ? total : change(track->start.used_bytes, end->used_bytes);
 }
 
-/* A rate covers the time for which the path existed. */
 static void
-row_rate(Rows *rows, const Track *track, int64 from, int64 to)
+row_rate(Rows *rows, int64 from, int64 to, double seconds)
 {
-	double seconds = track->end.time - track->start.time;
 	bool known = both_known(from, to) && seconds > 0;
 
 	row_datum(rows, Int64GetDatum(known ? llround((double) (to - from) / seconds) : 0), !known);
+}
+
+/*
+ * Growth is measured up to the last sample.  If a path went away, alone or with
+ * its process, then only up to its peak: the rest may show it being torn down.
+ */
+static Datum
+watch_rows(Rows *rows, const Timeline *timeline, bool ended_early)
+{
+	Track **tracks;
+
+	for (int i = 0; i < timeline_length(timeline); i++)
+	{
+		Track *track = timeline_track(timeline, i);
+
+		track->extra = ended_early || track->last.contexts == 0 ? &track->peak : &track->last;
+	}
+	tracks = timeline_sorted(timeline, growth);
+	for (int i = 0; i < timeline_length(timeline); i++)
+	{
+		const Track *track = tracks[i];
+		const Sample *start = &track->start;
+		const Sample *end = track->extra;
+
+		row_group(rows, track->path);
+		row_size(rows, track->first.total_bytes);
+		row_size(rows, track->last.total_bytes);
+		row_size(rows, track->peak.total_bytes);
+		row_rate(rows, start->total_bytes, end->total_bytes, end->time - start->time);
+		row_rate(rows, start->used_bytes, end->used_bytes, end->time - start->time);
+		row_end(rows);
+	}
+	return rows_end(rows);
 }
 
 Datum
@@ -158,29 +190,16 @@ memctx_watch(PG_FUNCTION_ARGS)
 	double start = now_seconds();
 	double due = 0;
 	Timeline *timeline;
-	Track **tracks;
 	Rows rows;
 
 	rows_begin(&rows, fcinfo);
 	timeline = timeline_create();
-	while (watch_once(timeline, &process) && due < duration)
+	while (watch_once(timeline, &process))
 	{
+		if (due >= duration)
+			return watch_rows(&rows, timeline, false);
 		due = Min(Max(due + every, now_seconds() - start), duration);
 		sleep_until(start + due);
 	}
-
-	tracks = timeline_sorted(timeline, growth);
-	for (int i = 0; i < timeline_length(timeline); i++)
-	{
-		const Track *track = tracks[i];
-
-		row_group(&rows, track->path);
-		row_size(&rows, track->first.total_bytes);
-		row_size(&rows, track->last.total_bytes);
-		row_size(&rows, track->peak_bytes);
-		row_rate(&rows, track, track->start.total_bytes, track->end.total_bytes);
-		row_rate(&rows, track, track->start.used_bytes, track->end.used_bytes);
-		row_end(&rows);
-	}
-	return rows_end(&rows);
+	return watch_rows(&rows, timeline, true);
 }

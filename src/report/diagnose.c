@@ -184,7 +184,10 @@ describe(const Summary *summary, const Finding *finding, const PathGroup *name)
 	if (name->contexts < finding->sum.contexts)
 		appendStringInfo(&out, ", with %s in %s", pretty_size(name->total_bytes),
 						 with_commas(name->contexts));
-	appendStringInfo(&out, " named \"%s\"", short_name(name->name));
+	if (strcmp(name->name, OTHER_NAME) == 0)
+		appendStringInfoString(&out, " of many names");
+	else
+		appendStringInfo(&out, " named \"%s\"", short_name(name->name));
 	if (finding->rule == NULL && largest->parent != NULL)
 		appendStringInfo(&out, ", under %s", group_path(largest->parent, " > ", short_name));
 	appendStringInfoChar(&out, '.');

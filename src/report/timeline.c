@@ -48,14 +48,11 @@ timeline_add(Timeline *timeline, const Summary *summary, double time)
 			track_for(timeline, group->parent ? paths[group->parent->index] : NULL, group->name);
 
 		paths[i] = track->path;
-		track->end = track->last =
-			(Sample){time, group->contexts, group->total_bytes, group_used_bytes(group)};
+		track->last = (Sample){time, group->contexts, group->total_bytes, group_used_bytes(group)};
 		if (timeline->samples == 0)
-		{
-			track->start = track->first = track->last;
-			track->peak_bytes = UNKNOWN;
-		}
-		track->peak_bytes = Max(track->peak_bytes, group->total_bytes);
+			track->start = track->first = track->peak = track->last;
+		if (group->total_bytes >= track->peak.total_bytes)
+			track->peak = track->last;
 		CHECK_FOR_INTERRUPTS();
 	}
 	timeline->samples++;
@@ -71,8 +68,9 @@ higher_rank_first(const void *a, const void *b)
 
 	if (x->rank != y->rank)
 		return descending(x->rank, y->rank);
-	return x->peak_bytes != y->peak_bytes ? descending(x->peak_bytes, y->peak_bytes)
-										  : x->path->index - y->path->index;
+	return x->peak.total_bytes != y->peak.total_bytes
+			   ? descending(x->peak.total_bytes, y->peak.total_bytes)
+			   : x->path->index - y->path->index;
 }
 
 /* All tracks, the highest ranked first. */

@@ -24,9 +24,8 @@ typedef struct Track
 	Sample first;
 	Sample last;
 	Sample start; /* the one before the path appeared, or else the first */
-	Sample end;	  /* the last in which it existed */
-	int64 peak_bytes;
-	int64 rank; /* for timeline_sorted */
+	Sample peak;  /* the latest with the most bytes */
+	int64 rank;	  /* for timeline_sorted */
 	void *extra;
 } Track;
 

@@ -124,10 +124,14 @@ stand_in_stats(MemoryContext context, MemoryStatsPrintFunc printfunc, void *pass
 static bool
 begin_answer(void)
 {
-	Mailbox *box = &mailboxes[process_my_slot()];
 	int64 now = monotonic_usec();
+	Mailbox *box;
 
+	/* A process that is starting or exiting may have no slot. */
 	answer_began = 0;
+	if (process_my_slot() < 0)
+		return false;
+	box = &mailboxes[process_my_slot()];
 	if (pg_atomic_read_u64(&box->bell) != BELL(MyProcPid, BELL_RUNG) &&
 		now >= (int64) pg_atomic_read_u64(&box->repeat_until))
 		return false;

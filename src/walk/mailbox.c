@@ -97,6 +97,10 @@ ring(const Process *target, int64 now, bool repeat)
 		return false;
 	pg_memory_barrier();
 	(void) SendProcSignal(target->pid, PROCSIG_LOG_MEMORY_CONTEXT, INVALID_PROC_NUMBER);
+
+	/* The startup process waits on another latch than the one that signals set. */
+	if (target->type == B_STARTUP)
+		WakeupRecovery();
 	return true;
 }
 

@@ -106,9 +106,16 @@ static bool
 load_child(Walk *walk, const WalkFrame *frame, Address child)
 {
 	const MemoryContextData *header = &walk->decoding.image.header;
+	Source *source = walk->decoding.source;
 
-	return child != walk->request.root && walk_load(walk, child) &&
-		   (Address) header->parent == frame->context;
+	if (child == walk->request.root || !walk_load(walk, child) ||
+		(Address) header->parent != frame->context)
+		return false;
+
+	/* A context that is only half made can look like a foreign one. */
+	return !source->changing || allocator_of(header) != ALLOCATOR_UNKNOWN ||
+		   source->steady(source, (SourceWord){child, *(const Address *) header},
+						  (SourceWord){FIELD(child, methods), (Address) header->methods}, 2);
 }
 
 /* Step to the child that was just loaded. */

@@ -43,20 +43,29 @@ rank_by_size(Walk *walk, int64 bytes)
 }
 
 /*
- * Are the current context's strings still its own?  If it has been deleted,
- * what we read through its pointers may be someone's data.
+ * Is a string that we have read still the current context's, and the same?  If
+ * the context was deleted meanwhile, we may have read someone's data.
  */
 static bool
-strings_are_current(Decoding *decoding)
+string_is_current(Decoding *decoding, Size field_offset, const char *string)
 {
-	const MemoryContextData *header = &decoding->image.header;
 	Source *source = decoding->source;
-	SourceWord name = {decoding->context + offsetof(MemoryContextData, name),
-					   (Address) header->name};
-	SourceWord ident = {decoding->context + offsetof(MemoryContextData, ident),
-						(Address) header->ident};
+	SourceWord field = {decoding->context + field_offset, (Address) string};
+	SourceWord start = {MAXALIGN_DOWN(string)};
 
-	return !source->changing || source->steady(source, name, ident, 1);
+	return !source->changing ||
+		   (source_read(source, start.address, &start.value, sizeof(start.value)) &&
+			source->steady(source, field, start, 2));
+}
+
+/* Copy the string that a field points to.  Returns its length, or -1. */
+static int
+read_string(Decoding *decoding, Size field_offset, char *out)
+{
+	const char *string = *(const char **) (decoding->image.bytes + field_offset);
+	int length = source_read_string(decoding->source, (Address) string, out, MAX_TEXT_BYTES);
+
+	return length >= 0 && string_is_current(decoding, field_offset, string) ? length : -1;
 }
 
 /* Fill in the name and, if wanted, the ident.  *uses counts the name's. */
@@ -75,8 +84,7 @@ read_strings(Walk *walk, ContextRecord *record, bool want_ident, uint32 *uses)
 	if (is_cached)
 		memcpy(record->text, cached->text, sizeof(cached->text));
 	else
-		name_length = source_read_string(decoding->source, (Address) header->name, record->text,
-										 MAX_TEXT_BYTES);
+		name_length = read_string(decoding, offsetof(MemoryContextData, name), record->text);
 	if (name_length < 0)
 		return false;
 
@@ -84,10 +92,8 @@ read_strings(Walk *walk, ContextRecord *record, bool want_ident, uint32 *uses)
 	is_hash_table = name_length == strlen("dynahash") && memcmp(record->text, "dynahash", 8) == 0;
 	want_ident = header->ident != NULL && (want_ident || is_hash_table);
 	if (want_ident)
-		ident_length = source_read_string(decoding->source, (Address) header->ident,
-										  record->text + name_length, MAX_TEXT_BYTES);
-	if ((want_ident || !is_cached) && !strings_are_current(decoding))
-		return false;
+		ident_length =
+			read_string(decoding, offsetof(MemoryContextData, ident), record->text + name_length);
 
 	if (!is_cached && name_length <= (int) sizeof(cached->text))
 	{
@@ -197,6 +203,8 @@ reload(Walk *walk)
 
 	source_refresh(decoding->source);
 	return walk_load(walk, decoding->context) && decoding->image.header.name == before.name &&
+		   decoding->image.header.type == before.type &&
+		   decoding->image.header.methods == before.methods &&
 		   (decoding->image.header.parent == NULL) == (before.parent == NULL);
 }
 

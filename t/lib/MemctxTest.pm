@@ -12,12 +12,14 @@ use IPC::Run;
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Session;
+use Test::More;
 use Time::HiRes qw(sleep time);
 
 ## no critic (ProhibitAutomaticExportation)
 our @EXPORT = qw(
   $PRELOAD $REFUSE $SOURCE new_node start_node start_standby reconfigure major_version
   start_pgbench idle_connections prepare_statements wait_until log_since cpu_seconds
+  agrees_with_server complaints install_into
 );
 
 our $SOURCE  = dirname(__FILE__) . '/../..';
@@ -34,6 +36,17 @@ sub new_node
 	state $port = 50_000;
 
 	return PostgreSQL::Test::Cluster->new($name, port => ++$port);
+}
+
+sub install_into
+{
+	my ($session) = @_;
+
+	return $session->query(<<~"SQL");
+		CREATE EXTENSION memctx_inspect;
+		\\set module '$MODULE'
+		\\i $SOURCE/t/module/functions.sql
+		SQL
 }
 
 # A running server with the extension and the test module's functions.
@@ -54,10 +67,7 @@ sub start_node
 		'jit = off',
 		@settings);
 	$node->start;
-	Session->new($node, $_)
-	  ->query(
-		"CREATE EXTENSION memctx_inspect;\n\\set module '$MODULE'\n\\i $SOURCE/t/module/functions.sql")
-	  for qw(postgres template1);
+	install_into(Session->new($node, $_)) for qw(postgres template1);
 	return $node;
 }
 
@@ -96,7 +106,7 @@ sub start_pgbench
 {
 	my ($node, $clients, @options) = @_;
 	my $list = "FROM pg_stat_activity WHERE application_name = 'pgbench' AND query <> ''";
-	my $run  = IPC::Run::start([ qw(pgbench -n -T 3600 -c), $clients, @options, $node->connstr('postgres') ],
+	my $run  = IPC::Run::start([ qw(pgbench -n -T 3600 -c), $clients, @options, $node->connstr('postgres') . ' application_name=pgbench' ],
 		'<', \undef, '>', '/dev/null');
 
 	$list .= " AND query NOT LIKE '%pgbench_branches' AND query NOT LIKE 'select o.n%'";
@@ -131,7 +141,7 @@ sub prepare_statements
 sub wait_until
 {
 	my ($what, $function) = @_;
-	my $deadline = time + 120;
+	my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;
 
 	while (time < $deadline)
 	{
@@ -147,6 +157,62 @@ sub log_since
 	my ($node, $offset) = @_;
 
 	return slurp_file($node->logfile, $offset);
+}
+
+# Lines of the log that show a dump, a warning or a crash.
+sub complaints
+{
+	my ($node, $offset) = @_;
+
+	return join "\n", grep { /memory contexts of|level: |Grand total|WARNING|TRAP|PANIC|by signal \d/ }
+	  split /\n/, log_since($node, $offset);
+}
+
+# The server's own account of a process: its grand total, then its contexts.
+sub logged_contexts
+{
+	my ($reader, $pid) = @_;
+	my $offset = -s $reader->node->logfile;
+	my $free   = qr/; (\d+) free(?: \((\d+) chunks\))?/;
+
+	$reader->query("SELECT pg_log_backend_memory_contexts($pid)");
+	my $log = wait_until('the dump', sub { log_since($reader->node, $offset) =~ /(.*Grand total.*used)/s && $1 });
+	my @rows = join '|', 'all', $log =~ /Grand total: (\d+) bytes in (\d+) blocks$free/;
+	while ($log =~ /level: \d+; (.*?): (\d+) total in (\d+) blocks(?: \(\d+ chunks\)|; \d+ empty blocks)?$free/g)
+	{
+		push @rows, join '|', $1, $2, $3, $4, $5 // 0;
+	}
+	return @rows;
+}
+
+# Test that a method gives the figures that a quiet process logs for itself.
+sub agrees_with_server
+{
+	my ($reader, $pid, $method, $name) = @_;
+	my @missing;
+
+	local $Test::Builder::Level = $Test::Builder::Level + 1;    ## no critic (ProhibitPackageVars)
+
+	# The first dump leaves free chunks in ErrorContext, and a worker may stir.
+	for (1 .. 5)
+	{
+		my @theirs = logged_contexts($reader, $pid);
+		my %ours;
+
+		$ours{$_}++ for split /\n/, $reader->query(<<~"SQL");
+			SET memctx_inspect.read_method = $method;
+			WITH c AS (SELECT name, total_bytes AS t, total_nblocks AS n, free_bytes AS f, free_chunks AS k
+			           FROM memctx_contexts($pid))
+			TABLE c UNION ALL SELECT 'all', sum(t), sum(n), sum(f), sum(k) FROM c;
+			SELECT 'problem' FROM memctx_check($pid);
+			RESET memctx_inspect.read_method
+			SQL
+		@missing = grep { !$ours{$_}-- || $ours{$_} < 0 } @theirs;
+		push @missing, 'memctx_check' if $ours{problem};
+		push @missing, 'the dump'     if @theirs < 5;
+		last unless @missing;
+	}
+	return is("@missing", '', "$name, $method");
 }
 
 sub cpu_seconds

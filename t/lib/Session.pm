@@ -5,6 +5,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use IPC::Run;
+use PostgreSQL::Test::Utils;
 
 my $MARK = 'end of output';
 
@@ -14,7 +15,7 @@ sub new
 	my $self = bless { node => $node, in => '', out => '' }, $class;
 	my @psql = (qw(psql -XAtq -f - -d), $node->connstr($dbname // 'postgres'));
 
-	$self->{timer} = IPC::Run::timeout(600);
+	$self->{timer} = IPC::Run::timeout($PostgreSQL::Test::Utils::timeout_default);
 	$self->{run} =
 	  IPC::Run::start(\@psql, '<', \$self->{in}, '>', \$self->{out}, '2>&1', $self->{timer});
 	$self->{pid} = $self->query('SELECT pg_backend_pid()');
@@ -22,6 +23,7 @@ sub new
 }
 
 sub pid { return shift->{pid} }
+sub node { return shift->{node} }
 
 # Send SQL without waiting for it.
 sub start
@@ -30,7 +32,7 @@ sub start
 
 	$self->{timer}->start;
 	$self->{in} .= "$sql\n;\n\\echo $MARK\n";
-	$self->{run}->pump while length $self->{in};
+	$self->{run}->pump_nb while length $self->{in} && $self->{run}->pumpable;
 	return $self;
 }
 

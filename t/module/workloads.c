@@ -113,7 +113,7 @@ test_churn(PG_FUNCTION_ARGS)
 	}
 }
 
-/* Until cancelled, grow (type, chunk size, bytes per second) to 400 MB and again. */
+/* Grow (type, chunk size, bytes per second) to 1 GB, and wait to be cancelled. */
 Datum
 test_grow(PG_FUNCTION_ARGS)
 {
@@ -124,17 +124,15 @@ test_grow(PG_FUNCTION_ARGS)
 						 CurrentMemoryContext, "growing", ALLOCSET_DEFAULT_SIZES, size);
 	int64 start = monotonic_usec();
 
-	for (int64 bytes = 0;; bytes += size)
+	for (int64 bytes = 0;;)
 	{
-		if (bytes > 400000000)
-		{
-			MemoryContextReset(context);
-			start = monotonic_usec();
-			bytes = 0;
-		}
-		while ((double) bytes > rate * (double) (monotonic_usec() - start))
+		if (bytes >= 1000000000 || (double) bytes > rate * (double) (monotonic_usec() - start))
 			pg_usleep(1000);
-		memset(MemoryContextAlloc(context, size), 1, size);
+		else
+		{
+			memset(MemoryContextAlloc(context, size), 1, size);
+			bytes += size;
+		}
 		CHECK_FOR_INTERRUPTS();
 	}
 }

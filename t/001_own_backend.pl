@@ -1,0 +1,120 @@
+# A backend that reads itself: odd trees, large results, and what calls leave behind.
+
+use strict;
+use warnings FATAL => 'all';
+
+use MemctxTest;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $node    = start_node('own');
+my $session = Session->new($node);
+
+is( $session->query(<<~'SQL'), "unknown|8192|9216\nbelow foreign\n|f\n1|0", 'a foreign context');
+	SELECT test_foreign_context() AS id \gset
+	SELECT type, total_bytes, subtree_bytes FROM memctx_contexts() WHERE id = :id;
+	SELECT name FROM memctx_contexts() WHERE parent_id = :id;
+	SELECT chunk_limit, is_empty FROM memctx_parameters(context_id => :id);
+	SELECT count(*), count(total_bytes) FROM memctx_blocks(context_id => :id);
+	SELECT * FROM memctx_check()
+	SQL
+
+is($session->query(<<~'SQL'), "100001\n102400000\n32|99970", 'a tree 100,000 levels deep');
+	BEGIN;
+	SELECT test_nest(100000) \gset
+	SELECT max(level) FROM memctx_contexts();
+	SELECT max(subtree_bytes) FROM memctx_contexts() WHERE name ~ '^nest';
+	SELECT cardinality(path), contexts FROM memctx_summary() LIMIT 1;
+	SELECT * FROM memctx_check();
+	SELECT test_unnest() \gset
+	COMMIT
+	SQL
+
+is($session->query(<<~'SQL'), "t|a freelist is broken\n|\nt", 'a wild pointer is reported, not followed');
+	BEGIN;
+	SELECT test_wild_freelist(true) AS id \gset
+	SELECT context_id = :id, split_part(problem, ',', 1) FROM memctx_check();
+	SELECT total_bytes, free_bytes FROM memctx_contexts() WHERE id = :id;
+	SELECT subtree_bytes IS NULL FROM memctx_contexts() WHERE level = 1;
+	SELECT test_wild_freelist(false) \gset
+	COMMIT
+	SQL
+
+is($session->query(<<~'SQL'), 'a?b é?', 'torn bytes in an ident');
+	SELECT test_ident('a\377b \303\251\303') AS id \gset
+	SELECT ident FROM memctx_contexts() WHERE id = :id
+	SQL
+
+# Enough chunks that both our buffer and the tuplestore spill.
+my $id = $session->query('SELECT test_scatter(1500000, 500000)');
+my $live = "SELECT count(*) FROM memctx_chunks(context_id => $id) WHERE NOT is_free";
+is($session->query($live), 1_000_000, 'a result that spills');
+like($session->attempt("SET temp_file_limit = '1MB'; $live; RESET temp_file_limit"),
+	qr/ERROR: .* exceeds temp_file_limit/, 'temp_file_limit applies');
+
+my $open_files = () = glob '/proc/' . $session->pid . '/fd/*';
+like($session->attempt("SET statement_timeout = $_; $live; RESET statement_timeout"),
+	qr/statement timeout/, "cancelled after $_ ms")
+  for 5, 20, 60;
+cmp_ok(scalar(() = glob '/proc/' . $session->pid . '/fd/*'), '<=', $open_files, 'no file stays open');
+
+like($session->attempt(<<~'SQL'), qr/statement timeout\n0\z/, 'a cancelled allocation is taken back');
+	SELECT memctx_lab_create('cancelled') AS id \gset
+	SET statement_timeout = 10;
+	SELECT count(*) FROM memctx_lab_alloc(:id, 8, 20000000);
+	RESET statement_timeout;
+	SELECT coalesce(sum(live_chunks), 0) FROM memctx_chunk_sizes(context_id => :id)
+	SQL
+
+# Also within one query, and when calls fail.
+$session = Session->new($node);
+my $other = Session->new($node);
+my $size  = 'SELECT sum(total_bytes), (SELECT in_use_bytes FROM memctx_malloc_stats()) FROM pg_backend_memory_contexts';
+$session->query(<<~"SQL");
+	CREATE FUNCTION calls(count int) RETURNS void LANGUAGE plpgsql AS \$\$
+	BEGIN
+		PERFORM count(*) FROM generate_series(1, count) AS n, memctx_contexts(pg_backend_pid() + 0 * n);
+		FOR n IN 1..count / 10 LOOP
+			PERFORM FROM memctx_summary(@{[ $other->pid ]});
+			PERFORM FROM memctx_diagnose();
+			PERFORM FROM memctx_demo_freelist();
+			BEGIN
+				PERFORM FROM memctx_chunks(context_id => 1);
+			EXCEPTION WHEN undefined_object THEN
+			END;
+		END LOOP;
+	END \$\$;
+	SELECT calls(200); $size
+	SQL
+my @before = split /\|/, $session->query($size);
+my @after  = split /\|/, $session->query("SELECT calls(10000) \\gset\n$size");
+is($after[0], $before[0], '10,000 calls leave the contexts no larger');
+cmp_ok($after[1] - $before[1], '<', 20_000, 'nor what malloc has handed out');
+
+is($session->query(<<~'SQL'), 't|t', 'malloc statistics follow an allocation');
+	SELECT in_use_bytes AS before FROM memctx_malloc_stats() \gset
+	SELECT test_leak(50000000) \gset
+	SELECT in_use_bytes - :before BETWEEN 49e6 AND 51e6, held_bytes = in_use_bytes + free_bytes
+	FROM memctx_malloc_stats()
+	SQL
+
+my $offset = -s $node->logfile;
+$session->query('SELECT * FROM memctx_demo_critical_section()');
+is($other->query('SELECT 1') . log_since($node, $offset), '1', 'the critical-section demo disturbs nobody');
+like($session->attempt('SELECT * FROM memctx_history'), qr/ERROR: .*shared_preload_libraries/,
+	'without preloading, the history says what to set');
+
+$session->query(<<~'SQL');
+	CREATE SCHEMA tools;
+	ALTER EXTENSION memctx_inspect SET SCHEMA tools;
+	CREATE TABLE kept AS SELECT tools.memctx_snapshot() AS snapshot;
+	CREATE VIEW top AS SELECT name FROM tools.memctx_contexts() WHERE level = 1;
+	CREATE DATABASE restored TEMPLATE template0
+	SQL
+my $dump = $node->basedir . '/dump.sql';
+system_or_bail('pg_dump', '-f', $dump, $node->connstr('postgres'));
+system_or_bail(qw(psql -Xq -v ON_ERROR_STOP=1 -f), $dump, $node->connstr('restored'));
+my $report = 'TABLE top; SELECT tools.memctx_folded(snapshot) FROM kept';
+is($node->safe_psql('restored', $report), $session->query($report), 'dump and restore');
+
+done_testing();

@@ -1,0 +1,112 @@
+# Direct reads of processes that change while they are read.
+
+use strict;
+use warnings FATAL => 'all';
+
+use MemctxTest;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $node   = start_node('busy');
+my $reader = Session->new($node);
+my $target = Session->new($node);
+my $pid    = $target->pid;
+
+# Gives the number of reads with an impossible figure, the number that lack or
+# repeat a lasting context, and the percentage of rows with NULL sizes.
+$reader->query(<<~'SQL');
+	SET client_min_messages = warning;
+	CREATE FUNCTION read_often(pids int[], reads int, lasting text) RETURNS text LANGUAGE plpgsql AS $$
+	DECLARE
+		pid int; ids bigint[]; one record;
+		impossible int := 0; incomplete int := 0; total bigint := 0; unknown bigint := 0;
+	BEGIN
+		FOREACH pid IN ARRAY pids LOOP
+			ids := ARRAY(SELECT id FROM memctx_contexts(pid) WHERE name ~ lasting);
+			ASSERT cardinality(ids) > 5;
+			FOR n IN 1..reads / cardinality(pids) LOOP
+				WITH c AS MATERIALIZED (SELECT * FROM memctx_contexts(pid))
+				SELECT count(*) AS total, count(*) - count(used_bytes) AS unknown,
+				       count(*) FILTER (WHERE id = ANY (ids)) AS lasting,
+				       count(DISTINCT id) < count(*) OR bool_or(
+				           free_bytes > total_bytes OR total_bytes > 1e9 OR type = 'unknown'
+				           OR name = 'passing' AND ident <> 'ident'
+				           OR name = 'hot' AND free_chunks < 999
+				           OR level > 1 AND parent_id NOT IN (SELECT id FROM c)) AS impossible
+				INTO one FROM c;
+				impossible := impossible + coalesce(one.impossible::int, 0)
+				              + CASE n % 20 WHEN 0 THEN (SELECT count(*) FROM memctx_check(pid)) ELSE 0 END;
+				incomplete := incomplete + (one.lasting <> cardinality(ids))::int;
+				total := total + one.total;
+				unknown := unknown + one.unknown;
+			END LOOP;
+		END LOOP;
+		RETURN format('%s|%s|%s', impossible, incomplete, 100 * unknown / total);
+	END $$
+	SQL
+
+system_or_bail('pgbench', '-iq', $node->connstr('postgres'));
+my ($pgbench, @clients) = start_pgbench($node, 2);
+$node->poll_query_until('postgres', 'SELECT count(*) > 50 FROM pgbench_history') or die "no progress\n";
+is($reader->query("SELECT read_often('{@{[ join ',', @clients ]}}', 10000, '^(Timezones|index info|.*(Memory|Error|Message)Context)\$')"),
+	'0|0|0', '10,000 reads of pgbench');
+is($reader->query("SELECT count(*) FROM generate_series(1, 200) AS n, memctx_diagnose($clients[0] + 0 * n)"),
+	0, 'a pgbench backend has no findings');
+$pgbench->kill_kill;
+
+sub await_context
+{
+	my ($name) = @_;
+
+	return wait_until($name, sub { $reader->query("SELECT 1 FROM memctx_contexts($pid) WHERE name = '$name' LIMIT 1") });
+}
+
+$target->start('SELECT test_churn()');
+await_context('passing');
+wait_until('all steady contexts', sub { $reader->query("SELECT count(*) FROM memctx_contexts($pid) WHERE name = 'steady'") == 100 });
+is($reader->query("SELECT read_often('{$pid}', 10000, '^(steady|hot|churn|Timezones)\$')"),
+	'0|0|0', 'reads of a backend that makes and deletes contexts');
+$target->cancel;
+
+for my $growth ("'AllocSet', 100", "'AllocSet', 20000", "'Slab', 100", "'Generation', 100")
+{
+	$target->start("SELECT test_grow($growth, 1e12)");
+	await_context('growing');
+	my @reads;
+	push @reads, $reader->query("SELECT total_bytes, used_bytes FROM memctx_contexts($pid) WHERE name = 'growing'")
+	  until @reads && $reads[-1] =~ /^\d{10}/;
+	cmp_ok(scalar(grep { /^\d+\|\d+$/ } @reads), '>=', 0.9 * @reads, "a context that grows at full speed: $growth");
+	$target->cancel;
+}
+
+$target->start('SELECT test_spin()')->await("state = 'active'");
+is($reader->query("SELECT count(used_bytes) = count(*) FROM memctx_contexts($pid)"),
+	't', 'a loop that never checks for interrupts');
+$target->cancel;
+
+# The target goes while it is being read.  Each read is whole, or an error.
+for my $round (1 .. 5)
+{
+	$target = Session->new($node);
+	$pid    = $target->pid;
+	prepare_statements($target, 3000);
+	$reader->start(<<~"SQL")->await("state = 'active'");
+		DO \$\$ BEGIN LOOP
+			ASSERT (SELECT count(*) FROM memctx_contexts($pid) WHERE name = 'CachedPlanSource') >= 3000;
+		END LOOP; END \$\$
+		SQL
+	kill TERM => $pid;
+	like($reader->finish, qr/ERROR: .*(exited while|not a process of this cluster)/, "target exits, round $round");
+}
+
+($pgbench) = start_pgbench($node, 1, qw(--select-only --connect));
+is($reader->query(<<~'SQL'), '', 'the view never fails while connections come and go');
+	DO $$ BEGIN FOR n IN 1..500 LOOP
+		PERFORM pg_stat_clear_snapshot();
+		ASSERT (SELECT bool_and(used_bytes IS NOT NULL OR problem IS NOT NULL) FROM memctx_processes);
+	END LOOP; END $$
+	SQL
+$pgbench->kill_kill;
+is(complaints($node, 0), '', 'the log is clean');
+
+done_testing();
