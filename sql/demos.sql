@@ -54,7 +54,12 @@ SELECT step, requested, chunk_limit, least(total_bytes, 18000) AS total, total_n
        (SELECT sum(n) FROM unnest(freelists) AS n) = free_chunks AS listed, freelists[7] AS of_512
 FROM steps WHERE run = 'first' AND step >= 7;
 
-SELECT * FROM memctx_demo_lifecycle();
+SELECT * FROM memctx_demo_lifecycle() WHERE operation !~ 'ResetChildren';
+
+-- From 17, this one resets parents before their children.
+SELECT name, survives, is_empty, total_nblocks, first_callback = second_callback + 1 AS newest_first,
+       (second_callback = 1) = (name = CASE WHEN major < 17 THEN 'grandchild' ELSE 'child' END) AS in_order
+FROM memctx_demo_lifecycle(), build WHERE operation ~ 'ResetChildren';
 
 SELECT owner, owned_by_other, parent,
        stats = format('my context: 8192 total in 1 blocks; %s free (0 chunks); %s used', 8192 - used, used) AS stats

@@ -68,6 +68,11 @@ SELECT error_of(format('SELECT memctx_lab_%s FROM memctx_lab_alloc(memctx_lab_cr
               ELSE '^0A000 cannot (free|resize|describe) chunk \w+ of a Bump context' END AS refused
 FROM unnest(ARRAY['free(h)', 'realloc(h, 1)', 'chunk(h)']) AS call, build;
 
+-- From 16, a Slab block with room for one chunk fails the server's assertion.
+SELECT error_of($$SELECT memctx_lab_alloc(memctx_lab_create('one', 'slab', chunk_size => 5000), 5000, 3)$$)
+       ~ CASE WHEN major < 16 THEN '^no error' ELSE '^22023 .* too small' END AS as_expected
+FROM build;
+
 -- Nesting has a limit, by creating and by moving, and the deepest tree can go.
 DO $$
 DECLARE parent bigint := memctx_lab_create('deep top', init_block_size => 1024);
@@ -91,7 +96,7 @@ DECLARE
 BEGIN
     FOR shape IN SELECT * FROM types, unnest('{1,1100,5000,300000}'::int[]) AS size,
                                unnest('{8192,1048576}'::int[]) AS block
-                 WHERE type <> 'Slab' OR size < block
+                 WHERE type <> 'Slab' OR 2 * size < block
     LOOP
         context := memctx_lab_create('full', shape.type, NULL, 0, shape.block, shape.block,
                                      CASE shape.type WHEN 'Slab' THEN shape.size END);

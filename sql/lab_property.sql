@@ -17,7 +17,7 @@ CREATE FUNCTION pg_temp.create_one(parent bigint) RETURNS void LANGUAGE plpgsql 
 DECLARE
     kind text := (SELECT type FROM types ORDER BY random() LIMIT 1);
     chunk int := CASE kind WHEN 'Slab' THEN 1 + pg_temp.pick(900) END;
-    init int := 1024 + 8 * pg_temp.pick(8000);
+    init int := 1024 + 8 * pg_temp.pick(8000) + 8 * (coalesce(chunk, 0) / 4);
     most int := init + 8 * pg_temp.pick(100000);
 BEGIN
     INSERT INTO made (id, parent, type, chunk_size)

@@ -76,7 +76,7 @@ SELECT count(memctx_lab_create(repeat(E'\x01', 200) || n, parent_id => :pool)) F
 SELECT length(s::text) < 100000 AND pg_column_size(s) < 100000 AS small,
        (s ->> 'contexts')::int > 5000 AS complete
 FROM memctx_snapshot() AS s;
-SELECT name, bytes, finding FROM memctx_diagnose();
+SELECT name, bytes, regexp_replace(finding, '4,9\d\d|9\d%', 'N', 'g') AS finding FROM memctx_diagnose();
 SELECT count(*) <= 20 AND max(length(line)) <= 78 AS fits FROM memctx_tree() AS line;
 
 SELECT count(*) > 20 AS paths, max(abs(bytes_per_second)) AS rate

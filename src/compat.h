@@ -35,8 +35,12 @@
 
 #if PG_VERSION_NUM >= 160000
 #define SLAB_MIN_CHUNK_SIZE ((int64) sizeof(void *))
+
+/* With only one, the second block fails an assertion. */
+#define SLAB_MIN_CHUNKS_PER_BLOCK 2
 #else
 #define SLAB_MIN_CHUNK_SIZE ((int64) sizeof(int))
+#define SLAB_MIN_CHUNKS_PER_BLOCK 1
 #endif
 
 /* Room that a chunk reserves after its requested size. */

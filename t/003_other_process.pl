@@ -112,7 +112,8 @@ for my $session ($reader, Session->new($standby))
 		next if $seen{$type}++;
 		if ($major > 14 || $type !~ /checkpointer|writer|startup|walreceiver/)
 		{
-			agrees_with_server($session, $process, $_, $type) for @methods;
+			# While a walreceiver waits, it holds a chunk that it frees before it logs.
+			agrees_with_server($session, $process, $_, $type) for $type eq 'walreceiver' ? 'signal' : @methods;
 			next;
 		}
 		like(
@@ -147,7 +148,7 @@ is($reader->query("SET memctx_inspect.read_method = $_; SELECT context_id FROM m
 $target->query('SELECT test_wild_freelist(false); COMMIT');
 
 # Idents arrive in the reader's encoding.  Here: e acute, and Cyrillic zhe.
-my %ident = (LATIN1 => '\351', KOI8R => '\326', UTF8 => '\303\251\320\226\377', SQL_ASCII => '\303\251\351');
+my %ident = (LATIN1 => '\351', KOI8R => '\366', UTF8 => '\303\251\320\226\377', SQL_ASCII => '\303\251\351');
 my %in;
 for my $encoding (keys %ident)
 {
@@ -157,7 +158,7 @@ for my $encoding (keys %ident)
 	$in{$encoding}->query("SELECT test_ident('$ident{$encoding}')");
 }
 for (
-	[qw(LATIN1 UTF8 c3a9)],        [qw(KOI8R UTF8 d096)],  [qw(UTF8 LATIN1 e93f3f)], [qw(UTF8 KOI8R 3fd63f)],
+	[qw(LATIN1 UTF8 c3a9)],        [qw(KOI8R UTF8 d096)],  [qw(UTF8 LATIN1 e93f3f)], [qw(UTF8 KOI8R 3ff63f)],
 	[qw(SQL_ASCII UTF8 c3a93f)], [qw(KOI8R LATIN1 3f)], [qw(LATIN1 SQL_ASCII e9)])
 {
 	my ($from, $to, $expected) = @$_;

@@ -56,6 +56,18 @@ need_packages() {
 	apt_get install "${missing[@]}"
 }
 
+# Unpack Debian packages into a directory.  Installing them would start services.
+unpack_packages() {
+	local deb
+
+	apt_get check
+	mkdir -p "$1"
+	quietly env -C "$1" apt-get download "${@:2}"
+	for deb in "$1"/*.deb; do
+		dpkg-deb --extract "$deb" "$1"
+	done
+}
+
 # Run a command as the user that owns the throwaway clusters.
 as_server_user() {
 	"${unprivileged[@]}" env HOME="$scratch" "$@"
@@ -82,6 +94,8 @@ clean_up() {
 # Nothing of the caller's may point us at an existing cluster.
 unset "${!PGH@}" "${!PGP@}" "${!PGD@}" "${!PGU@}" "${!PGS@}" "${!PGO@}"
 export LC_ALL=C.UTF-8
+# The server frees nothing at exit, and checks its own stack depth.
+export ASAN_OPTIONS=detect_leaks=0:detect_stack_use_after_return=0:abort_on_error=1
 umask 022
 mkdir -p "$cache"
 scratch=$(realpath "$(mktemp -d -t memctx.XXXXXX)")

@@ -10,15 +10,15 @@ use_build() {
 	build=$1
 	need_packages gcc libc6-dev make perl libipc-run-perl
 	pg_config=$(server "$build")
-	work=$scratch/$build
+	work=$(mktemp -d "$scratch/$build.XXX")
 	make=(make PG_CONFIG="$pg_config" COPT=-Werror -j"$(nproc)" "${@:2}")
 	PATH=$(dirname "$pg_config"):$PATH
 	pgxs=$(dirname "$(pg_config --pgxs)")/../..
 
-	mkdir "$work"
 	tar -C "$top" --exclude=.git --exclude='*.o' --exclude='*.so' -c . | tar -C "$work" -x
 	quietly "${make[@]}" -C "$work" install
 	quietly "${make[@]}" -C "$work/t/module"
+	chmod 755 "$work"
 	give_to_server_user "$work"
 	cd "$work" || exit
 }

@@ -35,7 +35,10 @@ server() {
 	dirname "$(find "$prefix" -path '*/bin/initdb' -print -quit)" | sed 's|$|/pg_config|'
 }
 
-machine_config() { "${PG_CONFIG:-pg_config}" "$@"; }
+# Looked up now, before a build puts its own on the PATH.
+machine_pg_config=$(command -v "${PG_CONFIG:-pg_config}" || echo false)
+
+machine_config() { "$machine_pg_config" "$@"; }
 
 # A name for the machine's server that changes when the server does.
 machine_server_id() {
@@ -65,13 +68,8 @@ unpack_distribution_server() {
 	apt_get check
 	major=$(apt-cache depends postgresql | sed -n 's/.*Depends: postgresql-\([0-9]*\)$/\1/p')
 	[ "${major:-0}" -ge 14 ] || die "this system packages no PostgreSQL 14 or later; set PG_CONFIG"
-	mkdir -p "$1" "$scratch/debs"
-	quietly env -C "$scratch/debs" apt-get download \
-		"postgresql-$major" "postgresql-client-$major" "postgresql-server-dev-$major"
-	for deb in "$scratch"/debs/*.deb; do
-		dpkg-deb --extract "$deb" "$1"
-	done
-	libraries=$(for deb in "$scratch"/debs/*.deb; do dpkg-deb --field "$deb" Depends; done |
+	unpack_packages "$1" "postgresql-$major" "postgresql-client-$major" "postgresql-server-dev-$major"
+	libraries=$(for deb in "$1"/*.deb; do dpkg-deb --field "$deb" Depends; done |
 		tr , '\n' | grep -E '^ ?(lib|zlib|tzdata)' | sed 's/^ *libpq.*/libpq5/' | paste -sd,)
 	apt_get satisfy "$libraries, libkrb5-dev, libssl-dev"
 }
@@ -122,7 +120,6 @@ build_server() {
 	need_packages gcc libc6-dev make perl bison flex
 	source=$(server_source "$1")
 	cp -a "$source" "$tree"
-	export ASAN_OPTIONS=detect_leaks=0
 	quietly env -C "$tree" ./configure --prefix="$2" --enable-cassert --enable-debug \
 		--without-icu --without-readline --without-zlib CFLAGS="$3"
 	quietly make -C "$tree" -j"$(nproc)" install

@@ -1,0 +1,80 @@
+# shellcheck shell=bash
+#
+# ./dev stress and ./dev fuzz.
+
+# Read every process by one method until the file "done" appears.
+read_without_pause() {
+	local passes=0
+
+	while [ ! -e "done" ]; do
+		PGOPTIONS="-c memctx_inspect.read_method=$1 -c client_min_messages=warning" \
+			psql -Xq -v ON_ERROR_STOP=1 -f tools/stress.sql
+		passes=$((passes + 1))
+	done
+	say "$1: $((passes * 20)) rounds over all processes"
+}
+
+# PostgreSQL's own regression suite must not notice us.
+stress() {
+	local suite readers=() method pid
+
+	[[ $1 == *-* ]] || die "stress needs a build from source, such as 17-assert"
+	use_build "$1"
+	suite=$work/suite
+	cp -R "$(server_source "${1%-*}")/src/test/regress" "$suite"
+	cp "$cache/$1"/regress/*.so "$suite"
+	give_to_server_user "$suite"
+	start_cluster "memctx_inspect.record_threshold = '4MB'" "memctx_inspect.record_interval = '50ms'" \
+		'max_prepared_transactions = 2'
+	quietly psql -X -c 'CREATE EXTENSION memctx_inspect'
+	for method in direct signal; do
+		read_without_pause $method &
+		readers+=($!)
+	done
+
+	check "PostgreSQL's suite" as_server_user env -C "$suite" "$pgxs/src/test/regress/pg_regress" \
+		--bindir="$(pg_config --bindir)" --dlpath=. --schedule=parallel_schedule
+	touch "done"
+	for pid in "${readers[@]}"; do
+		if wait "$pid"; then tally passed; else tally failed; fi
+	done
+	check 'the recorder ran' test "$(psql -XAtc 'SELECT count(snapshot) FROM memctx_history')" -gt 100
+	stop_cluster
+	check 'the log is clean' test -z "$(grep -E 'WARNING.*(memctx|memory record)|TRAP|by signal|Grand total' \
+		server.log | tee /dev/stderr)"
+	[ ! -s "$suite/regression.diffs" ] || cp "$suite/regression.diffs" .
+	report || { keep_logs && false; }
+}
+
+# Fuzz each harness of t/module/fuzz.c for so many seconds.  The server is
+# built by gcc and the module by clang; both use gcc's AddressSanitizer.
+fuzz() {
+	local target objects flags='-O1 -g -fPIC -fwrapv -fno-strict-aliasing -fsanitize=fuzzer-no-link,address'
+
+	need_packages clang libclang-rt-dev g++
+	use_build 17-asan
+	make+=(CC=clang CFLAGS="$flags" COPT=)
+	find . -name '*.o' -delete
+	objects=(src/*/*.c)
+	quietly "${make[@]}" "${objects[@]/%.c/.o}"
+	quietly "${make[@]}" -C t/module EXTRA_OBJS=fuzz.o \
+		EXTRA_LIBS="$(clang -print-file-name="libclang_rt.fuzzer_no_main-$(uname -m).a") -lstdc++"
+
+	mkdir decoders records snapshots
+	cp t/data/format-1.record records
+	sed -n '2s/.*"snapshot":\(.*\)}$/\1/p' <(iconv -f latin1 t/data/format-1.record) >snapshots/1
+	give_to_server_user .
+	quietly as_server_user initdb --no-sync --encoding=UTF8 --no-locale data
+	for target in decoders records snapshots; do
+		as_server_user postgres --single -D data postgres >server.log 2>&1 <<-SQL || true
+			CREATE FUNCTION pg_temp.test_fuzz(text, text, int) RETURNS void AS '$work/t/module/memctx_test' LANGUAGE C
+			SELECT pg_temp.test_fuzz('$target', '$work/$target', $1)
+		SQL
+		if grep -qE 'ERROR|TRAP|Test unit written' server.log || ! grep -q executed_units server.log; then
+			tail -n 60 server.log
+			keep_logs
+			die "fuzzing the $target failed"
+		fi
+		say "fuzzed the $target: $(sed -n 's/.*number_of_executed_units: *//p' server.log) inputs"
+	done
+}

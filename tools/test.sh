@@ -48,7 +48,7 @@ regression_tests() {
 	sed -nE 's/^(ok [0-9]|test .*\.\.\. ok).*/passed/p' regress.out >>"$scratch/tally"
 	if [ $status != 0 ]; then
 		cat regress.out
-		head -n 200 regression.diffs
+		head -n 100 regression.diffs
 		keep_logs
 	fi
 	return $status

@@ -64,13 +64,8 @@ static LabContext *
 enrol(Lab *lab, MemoryContext context, LabSpec spec, int depth)
 {
 	int64 id = context_id(context);
-	LabContext *entry = hash_search(lab->contexts, &id, HASH_ENTER_NULL, NULL);
+	LabContext *entry = hash_search(lab->contexts, &id, HASH_ENTER, NULL);
 
-	if (entry == NULL)
-	{
-		MemoryContextDelete(context);
-		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
-	}
 	*entry = (LabContext){.id = id, .context = context, .spec = spec, .depth = depth};
 	dlist_init(&entry->pages);
 	lab_charge(lab, entry);
@@ -125,6 +120,7 @@ LabContext *
 lab_add(Lab *lab, const char *name, LabSpec spec, LabContext *parent)
 {
 	char *lasting_name;
+	LabContext *entry;
 
 	check_name("name", name);
 	check_depth(parent->depth + 1);
@@ -137,11 +133,11 @@ lab_add(Lab *lab, const char *name, LabSpec spec, LabContext *parent)
 	 */
 	lasting_name = MemoryContextStrdup(lab->books, name);
 	lab->bytes += (int64) GetMemoryChunkSpace(lasting_name);
-	return enrol(lab,
-				 allocator_create(spec.allocator, parent->context, lasting_name,
-								  spec.min_context_size, spec.init_block_size, spec.max_block_size,
-								  spec.chunk_size),
-				 spec, parent->depth + 1);
+
+	/* It joins the tree last, so that an error leaves no stranger there. */
+	entry = enrol(lab, allocator_create(spec.allocator, lab->books, lasting_name, spec.min_context_size, spec.init_block_size, spec.max_block_size, spec.chunk_size), spec, parent->depth + 1);
+	MemoryContextSetParent(entry->context, parent->context);
+	return entry;
 }
 
 /* The context after this one among a context's descendants, parents first. */

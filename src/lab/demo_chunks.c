@@ -146,7 +146,7 @@ allocator_row(Rows *rows, Lab *lab, AllocatorId allocator, Sizes sizes)
 		spec.chunk_size = 1;
 		for (int i = 0; i < sizes.count; i++)
 			spec.chunk_size = Max(spec.chunk_size, sizes.values[i]);
-		spec.init_block_size = Max(spec.init_block_size, spec.chunk_size + 1024);
+		spec.init_block_size = Max(spec.init_block_size, lab_smallest_slab_block(&spec));
 	}
 	context = lab_add(lab, "allocators", spec, lab->root);
 	for (int i = 0; i < sizes.count; i++)

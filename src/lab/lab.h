@@ -72,6 +72,7 @@ typedef enum LabOperation
 
 /* rules.c */
 extern AllocatorId lab_allocator_named(const char *name);
+extern int64 lab_smallest_slab_block(const LabSpec *spec);
 extern void lab_check_spec(const LabSpec *spec);
 extern void lab_check_request(const LabContext *owner, int64 size);
 extern Size lab_request_size(const LabContext *owner, int64 size);

@@ -72,6 +72,13 @@ slab_chunk_size(const LabSpec *spec)
 	return Max(spec->chunk_size, SLAB_MIN_CHUNK_SIZE);
 }
 
+int64
+lab_smallest_slab_block(const LabSpec *spec)
+{
+	return (int64) slab_allocator.block_header_size +
+		   SLAB_MIN_CHUNKS_PER_BLOCK * chunk_space(ALLOCATOR_SLAB, slab_chunk_size(spec));
+}
+
 void
 lab_check_spec(const LabSpec *spec)
 {
@@ -79,11 +86,11 @@ lab_check_spec(const LabSpec *spec)
 	{
 		check_range("chunk_size", spec->chunk_size, 1);
 		check_range("init_block_size", spec->init_block_size, 1);
-		if (spec->init_block_size < (int64) slab_allocator.block_header_size +
-										chunk_space(ALLOCATOR_SLAB, slab_chunk_size(spec)))
+		if (spec->init_block_size < lab_smallest_slab_block(spec))
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("init_block_size %lld is too small for a Slab chunk of %lld bytes",
-						   (long long) spec->init_block_size, (long long) spec->chunk_size));
+					errmsg("init_block_size %lld is too small for Slab chunks of %lld bytes",
+						   (long long) spec->init_block_size, (long long) spec->chunk_size),
+					errdetail("This server needs at least %lld.", (long long) lab_smallest_slab_block(spec)));
 		return;
 	}
 	check_block_size("max_block_size", spec->max_block_size, spec->max_block_size);

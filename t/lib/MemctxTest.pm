@@ -15,7 +15,6 @@ use Session;
 use Test::More;
 use Time::HiRes qw(sleep time);
 
-## no critic (ProhibitAutomaticExportation)
 our @EXPORT = qw(
   $PRELOAD $REFUSE $SOURCE new_node start_node start_standby reconfigure major_version
   start_pgbench idle_connections prepare_statements wait_until log_since cpu_seconds

@@ -1,0 +1,151 @@
+/*
+ * fuzz.c
+ *		libFuzzer harnesses.  They run in a single-user backend; see ./dev fuzz.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "fmgr.h"
+#include "mb/pg_wchar.h"
+#include "nodes/makefuncs.h"
+#include "utils/builtins.h"
+
+#include "copy.h"
+#include "functions/rows.h"
+#include "recorder/store.h"
+
+PG_FUNCTION_INFO_V1(test_fuzz);
+
+typedef int (*FuzzTarget)(const uint8 *data, size_t size);
+
+extern int LLVMFuzzerRunDriver(int *argc, char ***argv, FuzzTarget target);
+extern Datum memctx_diagnose(PG_FUNCTION_ARGS);
+extern Datum memctx_flamegraph(PG_FUNCTION_ARGS);
+extern Datum memctx_folded(PG_FUNCTION_ARGS);
+extern Datum memctx_tree(PG_FUNCTION_ARGS);
+
+static Copy *copy;
+
+/* The input is a list of blows to the copy.  Any error is a finding. */
+static int
+fuzz_decoders(const uint8 *data, size_t size)
+{
+	struct
+	{
+		uint16 where;
+		uint16 how;
+		uint32 low;
+		uint32 high;
+	} blow;
+
+	copy_mend(copy);
+	for (Size at = 1; at + sizeof(blow) <= size; at += sizeof(blow))
+	{
+		memcpy(&blow, data + at, sizeof(blow));
+		copy_damage(copy, blow.where, blow.how, (uint64) blow.high << 32 | blow.low);
+	}
+	(void) copy_walk_every_way(copy, size > 0 ? data[0] : 0);
+	return 0;
+}
+
+/* As it is, and with a true checksum, which the fuzzer would never guess. */
+static int
+fuzz_records(const uint8 *data, size_t size)
+{
+	Scratch scratch = scratch_begin();
+	char *bytes = palloc0(size + 1);
+	const char *problem;
+	char *json;
+
+	memcpy(bytes, data, size);
+	(void) record_file_decode(bytes, size, &problem);
+	bytes = record_file_encode(bytes, size > 0 ? data[size - 1] % (PG_ENCODING_BE_LAST + 1) : 0);
+	json = record_file_decode(bytes, strlen(bytes), &problem);
+	if (json == NULL || !pg_verifymbstr(json, (int) strlen(json), true))
+		abort();
+	scratch_end(scratch);
+	return 0;
+}
+
+/* Call a report on text.  Its columns are those of memctx_diagnose, or one text. */
+static void
+report(PGFunction function, const char *string)
+{
+	static const Oid types[] = {INT4OID, TEXTOID, INT8OID, TEXTOID, TEXTOID};
+	int ncolumns = function == memctx_diagnose ? lengthof(types) : 1;
+	ReturnSetInfo result = {.type = T_ReturnSetInfo,
+							.allowedModes = SFRM_Materialize,
+							.expectedDesc = CreateTemplateTupleDesc(ncolumns)};
+	FmgrInfo info = {.fn_mcxt = CurrentMemoryContext,
+					 .fn_expr = (Node *) makeFuncExpr(InvalidOid, TEXTOID,
+													  list_make1(makeNullConst(TEXTOID, -1, 0)), 0, 0,
+													  COERCE_EXPLICIT_CALL)};
+
+	LOCAL_FCINFO(call, 2);
+	for (int i = 0; i < ncolumns; i++)
+		TupleDescInitEntry(result.expectedDesc, i + 1, NULL, ncolumns > 1 ? types[i] : TEXTOID, -1, 0);
+	InitFunctionCallInfoData(*call, &info, 2, InvalidOid, NULL, (Node *) &result);
+	call->args[0] = (NullableDatum){CStringGetTextDatum(string)};
+	call->args[1] = (NullableDatum){Int32GetDatum(8)};
+	(void) function(call);
+}
+
+/* A refusal is fine; an internal error is a finding. */
+static int
+fuzz_snapshots(const uint8 *data, size_t size)
+{
+	Scratch scratch = scratch_begin();
+	const char *string = pnstrdup((const char *) data, size);
+
+	PG_TRY();
+	{
+		pg_verifymbstr(string, (int) strlen(string), false);
+		report(memctx_diagnose, string);
+		report(memctx_flamegraph, string);
+		report(memctx_folded, string);
+		report(memctx_tree, string);
+	}
+	PG_CATCH();
+	{
+		if (geterrcode() == ERRCODE_INTERNAL_ERROR)
+			PG_RE_THROW();
+		FlushErrorState();
+	}
+	PG_END_TRY();
+	scratch_end(scratch);
+	return 0;
+}
+
+/* (target, corpus directory, seconds).  libFuzzer ends the process. */
+Datum
+test_fuzz(PG_FUNCTION_ARGS)
+{
+	char *name = TextDatumGetCString(PG_GETARG_DATUM(0));
+	char *arguments[] = {name,
+						 psprintf("-max_total_time=%d", PG_GETARG_INT32(2)),
+						 "-timeout=10",
+						 "-seed=1",
+						 "-verbosity=0",
+						 "-print_final_stats=1",
+						 TextDatumGetCString(PG_GETARG_DATUM(1)),
+						 NULL};
+	char **argv = arguments;
+	int argc = lengthof(arguments) - 1;
+
+	copy = copy_create();
+	PG_TRY();
+	{
+		LLVMFuzzerRunDriver(&argc, &argv,
+							strcmp(name, "decoders") == 0  ? fuzz_decoders
+							: strcmp(name, "records") == 0 ? fuzz_records
+														   : fuzz_snapshots);
+	}
+	PG_CATCH();
+	{
+		/* Have libFuzzer save the input. */
+		EmitErrorReport();
+		abort();
+	}
+	PG_END_TRY();
+	PG_RETURN_VOID();
+}
