@@ -13,9 +13,13 @@ use Time::HiRes qw(sleep time);
 
 # The test modules send STDOUT to their log.
 my $report = Test::Builder->new->output;
-my $node   = start_node('bench', $PRELOAD, 'max_connections = 220',
-	'memctx_inspect.record_threshold = 0', 'memctx_inspect.lab_limit = 4GB',
-	'memctx_inspect.read_timeout = 60s');
+my $node = start_node(
+	'bench', $PRELOAD,
+	'max_connections = 220',
+	'memctx_inspect.record_threshold = 0',
+	'memctx_inspect.lab_limit = 4GB',
+	'memctx_inspect.read_timeout = 60s'
+);
 
 sub say_line { return print {$report} "@_\n" }
 sub row { return say_line('|', join(' | ', @_), '|') }
@@ -69,15 +73,17 @@ sub reader
 }
 
 my %shapes = (
-	fresh    => [ 'A fresh backend', sub { $_[0]->query('SELECT count(*) FROM pg_tables') } ],
+	fresh => [ 'A fresh backend', sub { $_[0]->query('SELECT count(*) FROM pg_tables') } ],
 	prepared => [ '50,000 prepared statements', sub { prepare_statements($_[0], 50_000) } ],
-	chunks   =>
-	  [ 'One context of 10 million chunks', sub { $_[0]->query('SELECT test_scatter(1e7::int, 0)') } ],
+	chunks => [
+		'One context of 10 million chunks',
+		sub { $_[0]->query('SELECT test_scatter(1e7::int, 0)') }
+	],
 	freelists => [
 		'Freelists of 2 million chunks, in random order',
 		sub { $_[0]->query('SELECT test_scatter(3e6::int, 2e6::int)') }
 	],
-	deep    => [ 'A tree 100,000 levels deep', sub { $_[0]->query('SELECT test_nest(100000)') } ],
+	deep => [ 'A tree 100,000 levels deep', sub { $_[0]->query('SELECT test_nest(100000)') } ],
 	million => [ '500,000 prepared statements', sub { prepare_statements($_[0], 500_000) } ],
 );
 
@@ -85,7 +91,10 @@ my $VIEW = 'pg_backend_memory_contexts';
 
 # Ours, with PID and ID to be filled in, and the server's own where it has one.
 my @queries = (
-	[ contexts => 'SELECT sum(total_bytes) FROM memctx_contexts(PID)', "SELECT sum(total_bytes) FROM $VIEW" ],
+	[
+		contexts => 'SELECT sum(total_bytes) FROM memctx_contexts(PID)',
+		"SELECT sum(total_bytes) FROM $VIEW"
+	],
 	[
 		'contexts, all columns' => 'SELECT count(c) FROM memctx_contexts(PID) c',
 		"SELECT count(c) FROM $VIEW c"
@@ -94,9 +103,14 @@ my @queries = (
 		summary => 'SELECT count(*) FROM memctx_summary(PID)',
 		"SELECT count(*) FROM (SELECT name, sum(total_bytes) FROM $VIEW GROUP BY name) s"
 	],
-	(map { [ $_ => "SELECT count(*) FROM memctx_$_(PID)" ] }
-		  qw(process snapshot diagnose tree flamegraph folded parameters freelists blocks chunk_sizes check)),
-	(map { [ "$_ (largest context)" => "SELECT count(*) FROM memctx_$_(PID, ID)" ] } qw(chunks block_map)),
+	(
+		map { [ $_ => "SELECT count(*) FROM memctx_$_(PID)" ] }
+		  qw(process snapshot diagnose tree flamegraph folded parameters freelists blocks chunk_sizes check)
+	),
+	(
+		map { [ "$_ (largest context)" => "SELECT count(*) FROM memctx_$_(PID, ID)" ] }
+		  qw(chunks block_map)
+	),
 );
 
 sub shape
@@ -107,10 +121,14 @@ sub shape
 	my $pid = $target->pid;
 
 	$shapes{$name}[1]->($target);
-	my ($count, $id) = split /\|/, $readers[0]->query(
+	my ($count, $id) = split /\|/,
+	  $readers[0]->query(
 		"SELECT count(*) OVER (), id FROM memctx_contexts($pid) ORDER BY total_bytes DESC LIMIT 1");
-	table("$shapes{$name}[0] ($count contexts)",
-		'ms', 'own backend', 'direct', 'signal', "server's view", 'view / own');
+	table(
+		"$shapes{$name}[0] ($count contexts)",
+		'ms', 'own backend', 'direct', 'signal', "server's view",
+		'view / own'
+	);
 	for my $query (@queries)
 	{
 		my ($label, $sql, $core) = @$query;
@@ -119,8 +137,13 @@ sub shape
 		undef $core if $name eq 'deep';
 		$sql =~ s/PID/$pid/;
 		$sql =~ s/\bID/$id/;
-		my @times = time_each((map { [ $_, $sql ] } $target, @readers), $core ? [ $target, $core ] : ());
-		row($label, (map { ms($_) } @times), $core ? sprintf('%.1fx', $times[3] / $times[0]) : ('', ''));
+		my @times =
+		  time_each((map { [ $_, $sql ] } $target, @readers), $core ? [ $target, $core ] : ());
+		row(
+			$label,
+			(map { ms($_) } @times),
+			$core ? sprintf('%.1fx', $times[3] / $times[0]) : ('', '')
+		);
 	}
 	return $name eq 'million' || $name eq 'chunks' ? cancels($pid, $target, @readers) : ();
 }
@@ -154,31 +177,44 @@ sub cancels
 sub others
 {
 	my $session = Session->new($node);
-	my $id      = $session->query("SELECT memctx_lab_create('bench')");
-	my $series  = 'SELECT count(*) FROM generate_series(1, 1000000)';
-	my @demos   = split /\n/,
+	my $id = $session->query("SELECT memctx_lab_create('bench')");
+	my $series = 'SELECT count(*) FROM generate_series(1, 1000000)';
+	my @demos = split /\n/,
 	  $session->query("SELECT proname FROM pg_proc WHERE proname ~ '^memctx_demo' ORDER BY 1");
 
 	table('The lab and other functions', 'ms', 'ours', 'generate_series of as many rows');
 	row(
 		'a million allocations, and a reset',
 		map { ms($_) } time_each(
-			[ $session, "SELECT count(*) FROM memctx_lab_alloc($id, 16, 1000000); SELECT memctx_lab_reset($id)" ],
-			[ $session, $series ]));
+			[
+				$session,
+				"SELECT count(*) FROM memctx_lab_alloc($id, 16, 1000000); SELECT memctx_lab_reset($id)"
+			],
+			[ $session, $series ]
+		)
+	);
 	for my $held (0, 10_000_000)
 	{
 		$session->query("SELECT count(*) FROM memctx_lab_alloc($id, 16, $held)");
 		row(
 			"100,000 allocated and freed by handle, with $held others held",
 			map { ms($_) } time_each(
-				[ $session, "SELECT count(memctx_lab_free(h)) FROM memctx_lab_alloc($id, 16, 100000) h" ],
-				[ $session, 'SELECT count(*) FROM generate_series(1, 100000)' ]));
+				[
+					$session,
+					"SELECT count(memctx_lab_free(h)) FROM memctx_lab_alloc($id, 16, 100000) h"
+				],
+				[ $session, 'SELECT count(*) FROM generate_series(1, 100000)' ]
+			)
+		);
 	}
 	$session = Session->new($node);
 	$session->query('SELECT memctx_snapshot() AS s \gset');
-	for my $call ("memctx_leak_check('SELECT 1')", "memctx_diff(:'s', :'s')",
-		"memctx_watch(duration => '1 ms')", 'memctx_limits()', 'memctx_malloc_stats()',
-		'memctx_history', map { "$_()" } @demos)
+	for my $call (
+		"memctx_leak_check('SELECT 1')",
+		"memctx_diff(:'s', :'s')",
+		"memctx_watch(duration => '1 ms')",
+		'memctx_limits()', 'memctx_malloc_stats()', 'memctx_history', map { "$_()" } @demos
+	  )
 	{
 		row($call =~ s/\(.*//r, ms(time_each([ $session, "SELECT count(*) FROM $call" ])), '');
 	}
@@ -192,9 +228,13 @@ sub fleet
 		"SELECT pid FROM pg_stat_activity WHERE backend_type = 'memctx_inspect recorder'");
 
 	table('200 connections', '', 'direct', 'signal');
-	row('memctx_processes, ms',
-		map { ms($_) }
-		  time_each(map { [ reader($_), 'SELECT sum(total_bytes) FROM memctx_processes' ] } qw(direct signal)));
+	row(
+		'memctx_processes, ms',
+		map { ms($_) } time_each(
+			map { [ reader($_), 'SELECT sum(total_bytes) FROM memctx_processes' ] }
+			  qw(direct signal)
+		)
+	);
 	reconfigure($node, record_threshold => '256MB');
 	my $before = cpu_seconds($worker);
 	sleep 10;
@@ -207,9 +247,9 @@ sub fleet
 sub throughput
 {
 	my ($counter, $seconds) = @_;
-	my $count  = 'SELECT last_value FROM ticks';
+	my $count = 'SELECT last_value FROM ticks';
 	my $before = $counter->query($count);
-	my $start  = time;
+	my $start = time;
 
 	sleep $seconds;
 	return ($counter->query($count) - $before) / (time - $start);
@@ -222,7 +262,8 @@ sub start_client
 
 	unlink $script;
 	append_to_file($script,
-		"\\set aid random(1, 100000)\nSELECT abalance, nextval('ticks') FROM pgbench_accounts WHERE aid = :aid;\n");
+		"\\set aid random(1, 100000)\nSELECT abalance, nextval('ticks') FROM pgbench_accounts WHERE aid = :aid;\n"
+	);
 	return start_pgbench($server, 1, -f => $script);
 }
 
@@ -246,9 +287,12 @@ sub overhead
 	my $counter = Session->new($node);
 
 	table('One pgbench client', '', 'direct', 'signal');
-	row('one read of it, ms',
-		map { ms($_) }
-		  time_each(map { [ reader($_), "SELECT count(*) FROM memctx_contexts($pid)" ] } qw(direct signal)));
+	row(
+		'one read of it, ms',
+		map { ms($_) } time_each(
+			map { [ reader($_), "SELECT count(*) FROM memctx_contexts($pid)" ] } qw(direct signal)
+		)
+	);
 	my @changes;
 	for my $reader (reader('direct'), reader('signal'))
 	{
@@ -256,7 +300,9 @@ sub overhead
 		for (1 .. 25)
 		{
 			my $alone = throughput($counter, 0.5);
-			$reader->start("DO \$\$ BEGIN LOOP PERFORM FROM memctx_contexts($pid); PERFORM pg_sleep(0.1); END LOOP; END \$\$");
+			$reader->start(
+				"DO \$\$ BEGIN LOOP PERFORM FROM memctx_contexts($pid); PERFORM pg_sleep(0.1); END LOOP; END \$\$"
+			);
 			push @ratios, throughput($counter, 0.5) / $alone;
 			$reader->cancel;
 		}
@@ -284,7 +330,8 @@ sub overhead
 my %sections = (others => \&others, fleet => \&fleet, overhead => \&overhead);
 
 say_line('##', $node->safe_psql('postgres', 'SELECT version()') =~ s/ (?:on|\().*//r);
-for my $name (@ARGV ? @ARGV : qw(fresh prepared million chunks freelists deep others fleet overhead))
+for
+  my $name (@ARGV ? @ARGV : qw(fresh prepared million chunks freelists deep others fleet overhead))
 {
 	die "unknown section $name\n" unless $shapes{$name} || $sections{$name};
 	$shapes{$name} ? shape($name) : $sections{$name}->();

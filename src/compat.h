@@ -39,7 +39,7 @@
 /* With only one, the second block fails an assertion. */
 #define SLAB_MIN_CHUNKS_PER_BLOCK 2
 #else
-#define SLAB_MIN_CHUNK_SIZE ((int64) sizeof(int))
+#define SLAB_MIN_CHUNK_SIZE		  ((int64) sizeof(int))
 #define SLAB_MIN_CHUNKS_PER_BLOCK 1
 #endif
 

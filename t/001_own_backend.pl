@@ -7,10 +7,10 @@ use MemctxTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $node    = start_node('own');
+my $node = start_node('own');
 my $session = Session->new($node);
 
-is( $session->query(<<~'SQL'), "unknown|8192|9216\nbelow foreign\n|f\n1|0", 'a foreign context');
+is($session->query(<<~'SQL'), "unknown|8192|9216\nbelow foreign\n|f\n1|0", 'a foreign context');
 	SELECT test_foreign_context() AS id \gset
 	SELECT type, total_bytes, subtree_bytes FROM memctx_contexts() WHERE id = :id;
 	SELECT name FROM memctx_contexts() WHERE parent_id = :id;
@@ -30,7 +30,9 @@ is($session->query(<<~'SQL'), "100001\n102400000\n32|99970", 'a tree 100,000 lev
 	COMMIT
 	SQL
 
-is($session->query(<<~'SQL'), "t|a freelist is broken\n|\nt", 'a wild pointer is reported, not followed');
+is(
+	$session->query(
+		<<~'SQL'), "t|a freelist is broken\n|\nt", 'a wild pointer is reported, not followed');
 	BEGIN;
 	SELECT test_wild_freelist(true) AS id \gset
 	SELECT context_id = :id, split_part(problem, ',', 1) FROM memctx_check();
@@ -49,16 +51,24 @@ is($session->query(<<~'SQL'), 'a?b é?', 'torn bytes in an ident');
 my $id = $session->query('SELECT test_scatter(1500000, 500000)');
 my $live = "SELECT count(*) FROM memctx_chunks(context_id => $id) WHERE NOT is_free";
 is($session->query($live), 1_000_000, 'a result that spills');
-like($session->attempt("SET temp_file_limit = '1MB'; $live; RESET temp_file_limit"),
-	qr/ERROR: .* exceeds temp_file_limit/, 'temp_file_limit applies');
+like(
+	$session->attempt("SET temp_file_limit = '1MB'; $live; RESET temp_file_limit"),
+	qr/ERROR: .* exceeds temp_file_limit/,
+	'temp_file_limit applies'
+);
 
 my $open_files = () = glob '/proc/' . $session->pid . '/fd/*';
-like($session->attempt("SET statement_timeout = $_; $live; RESET statement_timeout"),
-	qr/statement timeout/, "cancelled after $_ ms")
-  for 5, 20, 60;
-cmp_ok(scalar(() = glob '/proc/' . $session->pid . '/fd/*'), '<=', $open_files, 'no file stays open');
+like(
+	$session->attempt("SET statement_timeout = $_; $live; RESET statement_timeout"),
+	qr/statement timeout/,
+	"cancelled after $_ ms"
+) for 5, 20, 60;
+cmp_ok(scalar(() = glob '/proc/' . $session->pid . '/fd/*'),
+	'<=', $open_files, 'no file stays open');
 
-like($session->attempt(<<~'SQL'), qr/statement timeout\n0\z/, 'a cancelled allocation is taken back');
+like(
+	$session->attempt(
+		<<~'SQL'), qr/statement timeout\n0\z/, 'a cancelled allocation is taken back');
 	SELECT memctx_lab_create('cancelled') AS id \gset
 	SET statement_timeout = 10;
 	SELECT count(*) FROM memctx_lab_alloc(:id, 8, 20000000);
@@ -69,7 +79,8 @@ like($session->attempt(<<~'SQL'), qr/statement timeout\n0\z/, 'a cancelled alloc
 # Also within one query, and when calls fail.
 $session = Session->new($node);
 my $other = Session->new($node);
-my $size  = 'SELECT sum(total_bytes), (SELECT in_use_bytes FROM memctx_malloc_stats()) FROM pg_backend_memory_contexts';
+my $size =
+  'SELECT sum(total_bytes), (SELECT in_use_bytes FROM memctx_malloc_stats()) FROM pg_backend_memory_contexts';
 $session->query(<<~"SQL");
 	CREATE FUNCTION calls(count int) RETURNS void LANGUAGE plpgsql AS \$\$
 	BEGIN
@@ -87,7 +98,7 @@ $session->query(<<~"SQL");
 	SELECT calls(200); $size
 	SQL
 my @before = split /\|/, $session->query($size);
-my @after  = split /\|/, $session->query("SELECT calls(10000) \\gset\n$size");
+my @after = split /\|/, $session->query("SELECT calls(10000) \\gset\n$size");
 is($after[0], $before[0], '10,000 calls leave the contexts no larger');
 cmp_ok($after[1] - $before[1], '<', 20_000, 'nor what malloc has handed out');
 
@@ -100,9 +111,13 @@ is($session->query(<<~'SQL'), 't|t', 'malloc statistics follow an allocation');
 
 my $offset = -s $node->logfile;
 $session->query('SELECT * FROM memctx_demo_critical_section()');
-is($other->query('SELECT 1') . log_since($node, $offset), '1', 'the critical-section demo disturbs nobody');
-like($session->attempt('SELECT * FROM memctx_history'), qr/ERROR: .*shared_preload_libraries/,
-	'without preloading, the history says what to set');
+is($other->query('SELECT 1') . log_since($node, $offset),
+	'1', 'the critical-section demo disturbs nobody');
+like(
+	$session->attempt('SELECT * FROM memctx_history'),
+	qr/ERROR: .*shared_preload_libraries/,
+	'without preloading, the history says what to set'
+);
 
 $session->query(<<~'SQL');
 	CREATE SCHEMA tools;

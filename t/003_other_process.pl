@@ -7,12 +7,17 @@ use MemctxTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $node = start_node('primary', $PRELOAD, 'autovacuum = on', 'autovacuum_naptime = 1h',
-	'memctx_inspect.record_threshold = 0', 'work_mem = 64MB');
-my $major   = major_version($node);
-my $reader  = Session->new($node);
-my $target  = Session->new($node);
-my $pid     = $target->pid;
+my $node = start_node(
+	'primary', $PRELOAD,
+	'autovacuum = on',
+	'autovacuum_naptime = 1h',
+	'memctx_inspect.record_threshold = 0',
+	'work_mem = 64MB'
+);
+my $major = major_version($node);
+my $reader = Session->new($node);
+my $target = Session->new($node);
+my $pid = $target->pid;
 my @methods = qw(direct signal);
 
 sub both_agree
@@ -21,8 +26,10 @@ sub both_agree
 
 	$process //= $pid;
 	agrees_with_server($reader, $process, $_, $name) for @methods;
-	return is($reader->query("SELECT count(*) > 0 FROM memctx_contexts($process) WHERE name = '$holder'"),
-		't', "$name has $holder");
+	return is(
+		$reader->query("SELECT count(*) > 0 FROM memctx_contexts($process) WHERE name = '$holder'"),
+		't', "$name has $holder"
+	);
 }
 
 both_agree('idle', 'CacheMemoryContext');
@@ -36,11 +43,14 @@ $target->query(<<~'SQL');
 both_agree('idle in a transaction, with a cursor', 'HashBatchContext');
 $target->query('COMMIT');
 
-$target->pause_in(q{SELECT * FROM t ORDER BY md5 || CASE n WHEN 90000 THEN pg_sleep(600)::text END});
+$target->pause_in(
+	q{SELECT * FROM t ORDER BY md5 || CASE n WHEN 90000 THEN pg_sleep(600)::text END});
 both_agree('in the middle of a sort', 'TupleSort sort');
 $target->cancel;
 
-$target->pause_in('DO $$ DECLARE a text[] := ARRAY(SELECT md5 FROM t); BEGIN a[1] := 1; PERFORM pg_sleep(600); END $$');
+$target->pause_in(
+	'DO $$ DECLARE a text[] := ARRAY(SELECT md5 FROM t); BEGIN a[1] := 1; PERFORM pg_sleep(600); END $$'
+);
 both_agree('in PL/pgSQL', 'expanded array');
 $target->cancel;
 
@@ -57,17 +67,19 @@ $target->query(<<~'SQL');
 	SQL
 for my $type (qw(AllocSet Slab Generation))
 {
-	my $id  = $target->query("SELECT id FROM memctx_contexts() WHERE name = '$type'");
+	my $id = $target->query("SELECT id FROM memctx_contexts() WHERE name = '$type'");
 	my $sql = join ';', "SELECT * FROM memctx_contexts($pid) WHERE id = $id",
-	  map { "SELECT * FROM memctx_$_($pid, $id)" } qw(freelists blocks chunks chunk_sizes parameters block_map);
+	  map { "SELECT * FROM memctx_$_($pid, $id)" }
+	  qw(freelists blocks chunks chunk_sizes parameters block_map);
 	my $own = $target->query($sql);
 
-	ok($reader->query("SET memctx_inspect.read_method = $_; $sql") eq $own, "$type in detail, $_") for @methods;
+	ok($reader->query("SET memctx_inspect.read_method = $_; $sql") eq $own, "$type in detail, $_")
+	  for @methods;
 }
 $reader->query('RESET memctx_inspect.read_method');
 
 my $totals = "SELECT count(*), sum(total_bytes), sum(free_bytes) FROM memctx_contexts($pid)";
-my $awake  = $reader->query($totals);
+my $awake = $reader->query($totals);
 kill STOP => $pid;
 is($reader->query($totals), $awake, 'a stopped process');
 kill CONT => $pid;
@@ -83,7 +95,8 @@ my $decoder = IPC::Run::start(
 	[
 		qw(pg_recvlogical --start --no-loop -S slot -f /dev/null -o proto_version=1 -o publication_names=everything -d),
 		$node->connstr('postgres')
-	]);
+	]
+);
 my $sender = wait_until('decoding', sub { $reader->query(<<~'SQL') });
 	SELECT pid FROM pg_stat_replication, memctx_contexts(pid)
 	WHERE (name, type) = ('Tuples', 'Generation') AND used_bytes > 2000000
@@ -99,13 +112,22 @@ $target->start(<<~'SQL');
 	SET parallel_setup_cost = 0; SET min_parallel_table_scan_size = 0;
 	SELECT count(*) FROM t WHERE nap()
 	SQL
-wait_until('a parallel worker',
-	sub { $reader->query("SELECT 1 FROM pg_stat_activity WHERE leader_pid = $pid AND wait_event = 'PgSleep'") });
+wait_until(
+	'a parallel worker',
+	sub {
+		$reader->query(
+			"SELECT 1 FROM pg_stat_activity WHERE leader_pid = $pid AND wait_event = 'PgSleep'");
+	}
+);
 
 my %seen;
 for my $session ($reader, Session->new($standby))
 {
-	for (split /\n/, $session->query('SELECT pid, backend_type FROM pg_stat_activity WHERE pid <> pg_backend_pid()'))
+	for (
+		split /\n/,
+		$session->query(
+			'SELECT pid, backend_type FROM pg_stat_activity WHERE pid <> pg_backend_pid()')
+	  )
 	{
 		my ($process, $type) = split /\|/;
 
@@ -113,24 +135,29 @@ for my $session ($reader, Session->new($standby))
 		if ($major > 14 || $type !~ /checkpointer|writer|startup|walreceiver/)
 		{
 			# While a walreceiver waits, it holds a chunk that it frees before it logs.
-			agrees_with_server($session, $process, $_, $type) for $type eq 'walreceiver' ? 'signal' : @methods;
+			agrees_with_server($session, $process, $_, $type)
+			  for $type eq 'walreceiver' ? 'signal' : @methods;
 			next;
 		}
-		like(
-			$session->attempt(<<~"SQL"), qr/\At\n.*cannot be read by signal/, "$type, on 14");
+		like($session->attempt(<<~"SQL"), qr/\At\n.*cannot be read by signal/, "$type, on 14");
 			SELECT count(free_bytes) > 3 FROM memctx_contexts($process);
 			SET memctx_inspect.read_method = signal; SELECT memctx_contexts($process); RESET ALL
 			SQL
 	}
-	is($session->query('SELECT string_agg(problem, $$,$$) FROM memctx_processes'), '', 'the view reads them all');
+	is($session->query('SELECT string_agg(problem, $$,$$) FROM memctx_processes'),
+		'', 'the view reads them all');
 }
-ok($seen{$_}, "met a $_") for 'parallel worker', 'startup', 'walsender', 'checkpointer', 'autovacuum launcher';
+ok($seen{$_}, "met a $_")
+  for 'parallel worker', 'startup', 'walsender', 'checkpointer', 'autovacuum launcher';
 $target->cancel;
 
 my $postmaster = (split /\n/, slurp_file($node->data_dir . '/postmaster.pid'))[0];
-my $stranger   = Session->new($standby);
-like($reader->attempt("SELECT memctx_contexts($_)"), qr/PID $_ is not a process of this cluster/, 'not ours')
-  for $postmaster, $stranger->pid;
+my $stranger = Session->new($standby);
+like(
+	$reader->attempt("SELECT memctx_contexts($_)"),
+	qr/PID $_ is not a process of this cluster/,
+	'not ours'
+) for $postmaster, $stranger->pid;
 
 # A foreign context can only be measured by its own process.
 my $foreign = $target->query('SELECT test_foreign_context()');
@@ -142,13 +169,21 @@ is($reader->query(<<~"SQL"), "unknown|\n|t\nunknown|8192", 'a foreign context');
 	SQL
 
 my $damaged = $target->query('BEGIN; SELECT test_wild_freelist(true)');
-is($reader->query("SET memctx_inspect.read_method = $_; SELECT context_id FROM memctx_check($pid)"),
-	$damaged, "damage, $_")
-  for @methods;
+is(
+	$reader->query(
+		"SET memctx_inspect.read_method = $_; SELECT context_id FROM memctx_check($pid)"),
+	$damaged,
+	"damage, $_"
+) for @methods;
 $target->query('SELECT test_wild_freelist(false); COMMIT');
 
 # Idents arrive in the reader's encoding.  Here: e acute, and Cyrillic zhe.
-my %ident = (LATIN1 => '\351', KOI8R => '\366', UTF8 => '\303\251\320\226\377', SQL_ASCII => '\303\251\351');
+my %ident = (
+	LATIN1 => '\351',
+	KOI8R => '\366',
+	UTF8 => '\303\251\320\226\377',
+	SQL_ASCII => '\303\251\351'
+);
 my %in;
 for my $encoding (keys %ident)
 {
@@ -158,13 +193,20 @@ for my $encoding (keys %ident)
 	$in{$encoding}->query("SELECT test_ident('$ident{$encoding}')");
 }
 for (
-	[qw(LATIN1 UTF8 c3a9)],        [qw(KOI8R UTF8 d096)],  [qw(UTF8 LATIN1 e93f3f)], [qw(UTF8 KOI8R 3ff63f)],
-	[qw(SQL_ASCII UTF8 c3a93f)], [qw(KOI8R LATIN1 3f)], [qw(LATIN1 SQL_ASCII e9)])
+	[qw(LATIN1 UTF8 c3a9)], [qw(KOI8R UTF8 d096)], [qw(UTF8 LATIN1 e93f3f)],
+	[qw(UTF8 KOI8R 3ff63f)], [qw(SQL_ASCII UTF8 c3a93f)], [qw(KOI8R LATIN1 3f)],
+	[qw(LATIN1 SQL_ASCII e9)]
+  )
 {
 	my ($from, $to, $expected) = @$_;
 
-	is($in{$to}->query("SELECT encode(convert_to(ident, '$to'), 'hex') FROM memctx_contexts(@{[ $in{$from}->pid ]}) WHERE name = 'with ident'"),
-		$expected, "$from to $to");
+	is(
+		$in{$to}->query(
+			"SELECT encode(convert_to(ident, '$to'), 'hex') FROM memctx_contexts(@{[ $in{$from}->pid ]}) WHERE name = 'with ident'"
+		),
+		$expected,
+		"$from to $to"
+	);
 }
 
 done_testing();

@@ -7,10 +7,10 @@ use MemctxTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $node   = start_node('busy');
+my $node = start_node('busy');
 my $reader = Session->new($node);
 my $target = Session->new($node);
-my $pid    = $target->pid;
+my $pid = $target->pid;
 
 # Gives the number of reads with an impossible figure, the number that lack or
 # repeat a lasting context, and the percentage of rows with NULL sizes.
@@ -47,23 +47,39 @@ $reader->query(<<~'SQL');
 
 system_or_bail('pgbench', '-iq', $node->connstr('postgres'));
 my ($pgbench, @clients) = start_pgbench($node, 2);
-$node->poll_query_until('postgres', 'SELECT count(*) > 50 FROM pgbench_history') or die "no progress\n";
-is($reader->query("SELECT read_often('{@{[ join ',', @clients ]}}', 10000, '^(Timezones|index info|.*(Memory|Error|Message)Context)\$')"),
-	'0|0|0', '10,000 reads of pgbench');
-is($reader->query("SELECT count(*) FROM generate_series(1, 200) AS n, memctx_diagnose($clients[0] + 0 * n)"),
-	0, 'a pgbench backend has no findings');
+$node->poll_query_until('postgres', 'SELECT count(*) > 50 FROM pgbench_history')
+  or die "no progress\n";
+is(
+	$reader->query(
+		"SELECT read_often('{@{[ join ',', @clients ]}}', 10000, '^(Timezones|index info|.*(Memory|Error|Message)Context)\$')"
+	),
+	'0|0|0',
+	'10,000 reads of pgbench'
+);
+is(
+	$reader->query(
+		"SELECT count(*) FROM generate_series(1, 200) AS n, memctx_diagnose($clients[0] + 0 * n)"),
+	0,
+	'a pgbench backend has no findings'
+);
 $pgbench->kill_kill;
 
 sub await_context
 {
 	my ($name) = @_;
 
-	return wait_until($name, sub { $reader->query("SELECT 1 FROM memctx_contexts($pid) WHERE name = '$name' LIMIT 1") });
+	return wait_until($name,
+		sub { $reader->query("SELECT 1 FROM memctx_contexts($pid) WHERE name = '$name' LIMIT 1") });
 }
 
 $target->start('SELECT test_churn()');
 await_context('passing');
-wait_until('all steady contexts', sub { $reader->query("SELECT count(*) FROM memctx_contexts($pid) WHERE name = 'steady'") == 100 });
+wait_until(
+	'all steady contexts',
+	sub {
+		$reader->query("SELECT count(*) FROM memctx_contexts($pid) WHERE name = 'steady'") == 100;
+	}
+);
 is($reader->query("SELECT read_often('{$pid}', 10000, '^(steady|hot|churn|Timezones)\$')"),
 	'0|0|0', 'reads of a backend that makes and deletes contexts');
 $target->cancel;
@@ -73,9 +89,16 @@ for my $growth ("'AllocSet', 100", "'AllocSet', 20000", "'Slab', 100", "'Generat
 	$target->start("SELECT test_grow($growth, 1e12)");
 	await_context('growing');
 	my @reads;
-	push @reads, $reader->query("SELECT total_bytes, used_bytes FROM memctx_contexts($pid) WHERE name = 'growing'")
+	push @reads,
+	  $reader->query(
+		"SELECT total_bytes, used_bytes FROM memctx_contexts($pid) WHERE name = 'growing'")
 	  until @reads && $reads[-1] =~ /^\d{10}/;
-	cmp_ok(scalar(grep { /^\d+\|\d+$/ } @reads), '>=', 0.9 * @reads, "a context that grows at full speed: $growth");
+	cmp_ok(
+		scalar(grep { /^\d+\|\d+$/ } @reads),
+		'>=',
+		0.9 * @reads,
+		"a context that grows at full speed: $growth"
+	);
 	$target->cancel;
 }
 
@@ -88,7 +111,7 @@ $target->cancel;
 for my $round (1 .. 5)
 {
 	$target = Session->new($node);
-	$pid    = $target->pid;
+	$pid = $target->pid;
 	prepare_statements($target, 3000);
 	$reader->start(<<~"SQL")->await("state = 'active'");
 		DO \$\$ BEGIN LOOP
@@ -96,7 +119,11 @@ for my $round (1 .. 5)
 		END LOOP; END \$\$
 		SQL
 	kill TERM => $pid;
-	like($reader->finish, qr/ERROR: .*(exited while|not a process of this cluster)/, "target exits, round $round");
+	like(
+		$reader->finish,
+		qr/ERROR: .*(exited while|not a process of this cluster)/,
+		"target exits, round $round"
+	);
 }
 
 ($pgbench) = start_pgbench($node, 1, qw(--select-only --connect));

@@ -8,25 +8,35 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use Time::HiRes qw(sleep);
 
-my $node   = start_node('refused', "shared_preload_libraries = '$REFUSE'");
+my $node = start_node('refused', "shared_preload_libraries = '$REFUSE'");
 my $reader = Session->new($node);
 my $target = Session->new($node);
-my $pid    = $target->pid;
+my $pid = $target->pid;
 
-like($reader->attempt("SELECT memctx_contexts($pid)"),
+like(
+	$reader->attempt("SELECT memctx_contexts($pid)"),
 	qr/ERROR: .*kernel does not allow.*\nDETAIL: .*not permitted.*ptrace_scope.*\nHINT: .*shared_preload_libraries/,
-	'not preloaded: why, and what to do');
-is($reader->query("SELECT total_bytes IS NULL, private_bytes > 0, problem ~ 'kernel' FROM memctx_processes WHERE pid = $pid"),
-	't|t|t', 'the view still has the size');
-like($reader->attempt("SET memctx_inspect.read_method = 'Signal'; SELECT memctx_contexts($pid)"),
-	qr/not preloaded/, 'nor can it signal');
+	'not preloaded: why, and what to do'
+);
+is(
+	$reader->query(
+		"SELECT total_bytes IS NULL, private_bytes > 0, problem ~ 'kernel' FROM memctx_processes WHERE pid = $pid"
+	),
+	't|t|t',
+	'the view still has the size'
+);
+like(
+	$reader->attempt("SET memctx_inspect.read_method = 'Signal'; SELECT memctx_contexts($pid)"),
+	qr/not preloaded/,
+	'nor can it signal'
+);
 
 $node->append_conf('postgresql.conf', "shared_preload_libraries = '$REFUSE, memctx_inspect'");
 $node->restart;
 ($reader, $target) = map { Session->new($node) } 1 .. 2;
 $pid = $target->pid;
 my $offset = -s $node->logfile;
-my $count  = "SELECT count(*) FROM memctx_contexts($pid) WHERE name = 'CachedPlanSource'";
+my $count = "SELECT count(*) FROM memctx_contexts($pid) WHERE name = 'CachedPlanSource'";
 
 sub loop_reading
 {
@@ -37,14 +47,19 @@ sub loop_reading
 		SQL
 }
 
-like($reader->attempt("SET memctx_inspect.read_method = direct; SELECT memctx_contexts($pid); RESET ALL"),
-	qr/kernel does not allow.*HINT: .*read_method/s, 'direct stays direct');
+like(
+	$reader->attempt(
+		"SET memctx_inspect.read_method = direct; SELECT memctx_contexts($pid); RESET ALL"),
+	qr/kernel does not allow.*HINT: .*read_method/s,
+	'direct stays direct'
+);
 
 loop_reading($_->[0], $_->[1]->pid, 2000) for [ $reader, $target ], [ $target, $reader ];
 is($reader->finish . $target->finish, '', 'two backends read each other');
 
 my @crowd = map { loop_reading(Session->new($node), $pid, 500) } 1 .. 8;
-is($target->query('SELECT count(*) FROM generate_series(1, 2000000)'), 2_000_000, 'the target works on');
+is($target->query('SELECT count(*) FROM generate_series(1, 2000000)'),
+	2_000_000, 'the target works on');
 is(join('', map { $_->finish } @crowd), '', 'many readers at once');
 
 prepare_statements($target, 20_000);
@@ -68,8 +83,16 @@ $target->start('SELECT test_spin()')->await("state = 'active'");
 wait_until('the loop', sub { $reader->attempt($count) =~ /did not answer within 200 ms/ });
 $target->cancel;
 kill STOP => $pid;
-like($reader->attempt($count), qr/did not answer within 200 ms.*HINT: .*read_timeout/s, 'a stopped target');
-like($reader->query("SELECT problem FROM memctx_processes WHERE pid = $pid"), qr/did not answer/, 'in the view');
+like(
+	$reader->attempt($count),
+	qr/did not answer within 200 ms.*HINT: .*read_timeout/s,
+	'a stopped target'
+);
+like(
+	$reader->query("SELECT problem FROM memctx_processes WHERE pid = $pid"),
+	qr/did not answer/,
+	'in the view'
+);
 kill CONT => $pid;
 $reader->query('RESET ALL');
 is($reader->query($count), 20_000, 'and once it runs again');
@@ -87,7 +110,11 @@ $pgbench->kill_kill;
 
 loop_reading($reader, $pid, 1_000_000);
 kill TERM => $pid;
-like($reader->finish, qr/ERROR: .*(exited while|not a process of this cluster)/, 'a target that exits');
+like(
+	$reader->finish,
+	qr/ERROR: .*(exited while|not a process of this cluster)/,
+	'a target that exits'
+);
 
 is(complaints($node, $offset), '', 'the log is clean');
 $target = Session->new($node);

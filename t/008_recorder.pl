@@ -14,9 +14,9 @@ sub survives_kill
 {
 	my ($node, $name, $megabytes) = @_;
 	my $victim = Session->new($node);
-	my $pid    = $victim->pid;
+	my $pid = $victim->pid;
 	my $offset = -s $node->logfile;
-	my $full   = "FROM memctx_history WHERE pid = $pid AND total_bytes > $megabytes * 1e6";
+	my $full = "FROM memctx_history WHERE pid = $pid AND total_bytes > $megabytes * 1e6";
 
 	$victim->start(<<~"SQL");
 		SELECT pg_sleep(600 + 0 * cardinality(a)) /* é */
@@ -28,14 +28,21 @@ sub survives_kill
 	kill KILL => $pid;
 	$node->wait_for_log(qr/reinitializing.*ready to accept/s, $offset);
 
-	is( $node->safe_psql('postgres', <<~"SQL"), 't|t|client backend|postgres|t|ExprContext', "$name: the last record");
+	is(
+		$node->safe_psql('postgres',
+			<<~"SQL"), 't|t|client backend|postgres|t|ExprContext', "$name: the last record");
 		SELECT query ~ 'é.*array_agg', private_bytes > $megabytes * 1e6, backend_type, datname,
 		       usename = session_user, d.name
 		FROM (SELECT * $full ORDER BY recorded_at DESC LIMIT 1) AS h, memctx_diagnose(h.snapshot) AS d
 		WHERE rank = 1
 		SQL
-	is($node->safe_psql('postgres', "SELECT count(*) BETWEEN 2 AND 9 FROM memctx_history WHERE pid = $pid"),
-		't', "$name: a few records");
+	is(
+		$node->safe_psql(
+			'postgres', "SELECT count(*) BETWEEN 2 AND 9 FROM memctx_history WHERE pid = $pid"
+		),
+		't',
+		"$name: a few records"
+	);
 	my @lines = log_since($node, $offset) =~ /process $pid uses \d+ MB.*"ExprContext"/g;
 	return is(scalar @lines, 1, "$name: one log line");
 }
@@ -44,14 +51,16 @@ my $node = start_node('primary', $PRELOAD, @settings);
 survives_kill($node, 'defaults', 1000);
 
 my $store = $node->data_dir . '/pg_stat_tmp/memctx_inspect';
-is(join(',', map { sprintf '%o', (stat)[2] & oct 777 } $store, (glob "$store/*")[0]), '700,600', 'private files');
+is(join(',', map { sprintf '%o', (stat)[2] & oct 777 } $store, (glob "$store/*")[0]),
+	'700,600', 'private files');
 $node->safe_psql('postgres', 'CREATE ROLE watcher IN ROLE pg_read_all_stats');
 is($node->safe_psql('template1', 'SET ROLE watcher; SELECT count(*) > 1 FROM memctx_history'),
 	't', 'readable from any database');
 
 reconfigure($node, record_threshold => '100MB');
 my $standby = start_standby($node, 'standby');
-is($standby->safe_psql('postgres', 'SELECT count(*) FROM memctx_history'), 0, 'a base backup has no records');
+is($standby->safe_psql('postgres', 'SELECT count(*) FROM memctx_history'),
+	0, 'a base backup has no records');
 survives_kill($standby, 'standby', 200);
 $standby->promote;
 $standby->stop;
@@ -61,10 +70,16 @@ $standby = new_node('copied');
 $standby->init_from_backup($node, 'standby', has_streaming => 1);
 system_or_bail('cp', '-a', $store, $standby->data_dir . '/pg_stat_tmp');
 $standby->start;
-is($standby->safe_psql('postgres', 'SELECT count(*) FROM memctx_history'), 0, 'nor does a copied one');
+is($standby->safe_psql('postgres', 'SELECT count(*) FROM memctx_history'),
+	0, 'nor does a copied one');
 $standby->stop;
 
-is($node->safe_psql('postgres', 'SELECT memctx_history_reset(); SELECT count(*) FROM memctx_history'), "\n0", 'reset');
+is(
+	$node->safe_psql(
+		'postgres', 'SELECT memctx_history_reset(); SELECT count(*) FROM memctx_history'
+	),
+	"\n0", 'reset'
+);
 
 $node->append_conf('postgresql.conf', "shared_preload_libraries = '$REFUSE, memctx_inspect'");
 $node->restart;
@@ -74,8 +89,13 @@ sub recorded
 {
 	my ($session, $columns) = @_;
 
-	return wait_until('a record',
-		sub { $node->safe_psql('postgres', "SELECT $columns FROM memctx_history WHERE pid = @{[ $session->pid ]} LIMIT 1") });
+	return wait_until(
+		'a record',
+		sub {
+			$node->safe_psql('postgres',
+				"SELECT $columns FROM memctx_history WHERE pid = @{[ $session->pid ]} LIMIT 1");
+		}
+	);
 }
 
 reconfigure($node, record_threshold => 0);
@@ -84,13 +104,26 @@ my ($stuck, $other) = (Session->new($node), Session->new($node, 'latin'));
 $stuck->query('SELECT test_leak(120000000)');
 install_into($other);
 $other->query("SET client_encoding = UTF8; SELECT test_leak(120000000), 'é'");
-is($node->safe_psql('postgres', "SELECT pg_sleep(0.2); SELECT count(*) FROM memctx_history WHERE pid = @{[ $other->pid ]}"),
-	"\n0", 'a threshold of 0 records nothing');
+is(
+	$node->safe_psql(
+		'postgres',
+		"SELECT pg_sleep(0.2); SELECT count(*) FROM memctx_history WHERE pid = @{[ $other->pid ]}"
+	),
+	"\n0",
+	'a threshold of 0 records nothing'
+);
 kill STOP => $stuck->pid;
 reconfigure($node, record_threshold => '100MB');
-is(recorded($stuck, "snapshot IS NULL, private_bytes > 1e8, query ~ 'test_leak', problem ~ 'did not answer'"),
-	't|t|t|t', 'a process that cannot be read still has its size and query');
-is(recorded($other, "snapshot IS NOT NULL, query ~ 'é'"), 't|t', 'and keeps no other from being recorded');
+is(
+	recorded(
+		$stuck,
+		"snapshot IS NULL, private_bytes > 1e8, query ~ 'test_leak', problem ~ 'did not answer'"
+	),
+	't|t|t|t',
+	'a process that cannot be read still has its size and query'
+);
+is(recorded($other, "snapshot IS NOT NULL, query ~ 'é'"),
+	't|t', 'and keeps no other from being recorded');
 kill CONT => $stuck->pid;
 
 $node->safe_psql('postgres', 'DROP DATABASE latin WITH (FORCE)');

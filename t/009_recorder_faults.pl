@@ -9,16 +9,25 @@ use Test::More;
 use Time::HiRes qw(sleep);
 
 # With so low a threshold, every new connection is recorded.
-my $node = start_node('faults', $PRELOAD, 'restart_after_crash = on',
-	"memctx_inspect.record_threshold = '1kB'", "memctx_inspect.record_interval = '1ms'");
+my $node = start_node(
+	'faults', $PRELOAD,
+	'restart_after_crash = on',
+	"memctx_inspect.record_threshold = '1kB'",
+	"memctx_inspect.record_interval = '1ms'"
+);
 my $store = $node->data_dir . '/pg_stat_tmp/memctx_inspect';
 
 sub files { my @files = sort glob "$store/*.record"; return @files }
 
 sub worker
 {
-	return wait_until('the worker',
-		sub { $node->safe_psql('postgres', "SELECT pid FROM pg_stat_activity WHERE backend_type = 'memctx_inspect recorder'") });
+	return wait_until(
+		'the worker',
+		sub {
+			$node->safe_psql('postgres',
+				"SELECT pid FROM pg_stat_activity WHERE backend_type = 'memctx_inspect recorder'");
+		}
+	);
 }
 
 sub history
@@ -39,7 +48,7 @@ my $lost = 0;
 for my $round (1 .. 12)
 {
 	my $offset = -s $node->logfile;
-	my $pid    = worker();
+	my $pid = worker();
 	my @before = files();
 
 	if ($round % 3)
@@ -86,7 +95,9 @@ like($warnings, qr/newer format/, 'as is a newer format');
 # A record of format 1.  Every later version must read this as it is.
 $node->safe_psql('postgres', 'SELECT memctx_history_reset()');
 system_or_bail('cp', "$SOURCE/t/data/format-1.record", $store);
-is($node->safe_psql('postgres', <<~'SQL'), "4242|shop|app|SELECT 'é'|2027-01-02 03:04:05|AfterTriggerEvents", 'a stored record');
+is(
+	$node->safe_psql('postgres',
+		<<~'SQL'), "4242|shop|app|SELECT 'é'|2027-01-02 03:04:05|AfterTriggerEvents", 'a stored record');
 	SELECT pid, datname, usename, query, recorded_at AT TIME ZONE 'UTC', name FROM memctx_history, memctx_diagnose(snapshot)
 	SQL
 unlink "$store/format-1.record";
@@ -99,11 +110,14 @@ reconfigure($node, record_threshold => 0);
 sleep 0.2;
 my $size = 0;
 $size += -s for files();
-ok($size > 32 * 1024 && $size <= 64 * 1024 && !-e $oldest, 'the store is bounded, and the oldest go first');
+ok(
+	$size > 32 * 1024 && $size <= 64 * 1024 && !-e $oldest,
+	'the store is bounded, and the oldest go first'
+);
 
 # Writes to /dev/full fail as on a full disk, and chmod keeps the link in place.
 my $offset = -s $node->logfile;
-my $pid    = worker();
+my $pid = worker();
 symlink '/dev/full', "$store/unfinished" or die "symlink: $!\n";
 chmod oct 500, $store;
 reconfigure($node, record_threshold => '1kB');
@@ -117,6 +131,7 @@ is(worker(), $pid, 'and the worker carries on');
 
 # Each round is a voluntary context switch.
 sub rounds { return (slurp_file("/proc/$pid/status") =~ /^voluntary_ctxt_switches:\s+(\d+)/m)[0] }
+
 sub used
 {
 	reconfigure($node, record_threshold => 0);
@@ -126,7 +141,7 @@ sub used
 new_records(20);
 my $before = used();
 reconfigure($node, record_threshold => '1kB');
-my $start  = rounds();
+my $start = rounds();
 wait_until('10,000 rounds', sub { new_records(1); sleep 0.1; rounds() > $start + 10_000 });
 cmp_ok(used() - $before, '<', 4096, "the worker's memory is flat over 10,000 rounds");
 

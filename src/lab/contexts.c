@@ -135,7 +135,10 @@ lab_add(Lab *lab, const char *name, LabSpec spec, LabContext *parent)
 	lab->bytes += (int64) GetMemoryChunkSpace(lasting_name);
 
 	/* It joins the tree last, so that an error leaves no stranger there. */
-	entry = enrol(lab, allocator_create(spec.allocator, lab->books, lasting_name, spec.min_context_size, spec.init_block_size, spec.max_block_size, spec.chunk_size), spec, parent->depth + 1);
+	entry = enrol(lab,
+				  allocator_create(spec.allocator, lab->books, lasting_name, spec.min_context_size,
+								   spec.init_block_size, spec.max_block_size, spec.chunk_size),
+				  spec, parent->depth + 1);
 	MemoryContextSetParent(entry->context, parent->context);
 	return entry;
 }

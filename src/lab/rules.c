@@ -90,7 +90,8 @@ lab_check_spec(const LabSpec *spec)
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("init_block_size %lld is too small for Slab chunks of %lld bytes",
 						   (long long) spec->init_block_size, (long long) spec->chunk_size),
-					errdetail("This server needs at least %lld.", (long long) lab_smallest_slab_block(spec)));
+					errdetail("This server needs at least %lld.",
+							  (long long) lab_smallest_slab_block(spec)));
 		return;
 	}
 	check_block_size("max_block_size", spec->max_block_size, spec->max_block_size);

@@ -77,13 +77,23 @@ tooltip(const PathGroup *group, double share)
 					group->total_bytes == UNKNOWN ? "unknown" : pretty_size(group->total_bytes));
 }
 
+/* The size is the first thing to go. */
+static char *
+caption(const PathGroup *group, int columns)
+{
+	char *label = group_label(group, 255);
+	char *full = psprintf("%s: %s", label, pretty_size(group->subtree_bytes));
+
+	return strcmp(abbreviated(full, columns), full) == 0 ? full : abbreviated(label, columns);
+}
+
 static void
 draw_frames(Picture *picture, const PathGroup *group, double x)
 {
 	static const char *const colours[] = {USED_COLOUR, "#f4b35e", "#ec8755", "#f2c268", "#ee7d68"};
 	StringInfo out = &picture->frames;
 	double width = (double) group->subtree_bytes * picture->scale;
-	double free_width = (double) Max(group->subtree_free_bytes, 0) * picture->scale;
+	double used_width = width - (double) Max(group->subtree_free_bytes, 0) * picture->scale;
 	double gap = width > 4 ? 1 : 0;
 	int y = TOP + (group->depth - 1) * FRAME_HEIGHT;
 	int columns = (int) ((width - 8) / CHARACTER_WIDTH);
@@ -95,14 +105,11 @@ draw_frames(Picture *picture, const PathGroup *group, double x)
 	appendStringInfoString(out, "<g><title>");
 	append_xml(out, tooltip(group, width / (WIDTH - 2 * MARGIN)));
 	appendStringInfoString(out, "</title>");
-	append_rectangle(out, x, y, width - gap, colours[hue % lengthof(colours)]);
-	if (free_width - gap >= 0.1)
-		append_rectangle(out, x + width - free_width, y, free_width - gap, FREE_COLOUR);
+	append_rectangle(out, x, y, Min(used_width, width - gap), colours[hue % lengthof(colours)]);
+	if (used_width < width - gap)
+		append_rectangle(out, x + used_width, y, width - gap - used_width, FREE_COLOUR);
 	if (columns >= 6)
-		append_text(out, x + 4, y,
-					abbreviated(psprintf("%s  %s", group_label(group, 255),
-										 pretty_size(group->subtree_bytes)),
-								columns));
+		append_text(out, x + 4, y, caption(group, columns));
 	appendStringInfoString(out, "</g>\n");
 
 	for (const PathGroup *child = group->first_child; child != NULL; child = child->next_sibling)
@@ -120,7 +127,7 @@ draw_heading(StringInfo out, const MemorySnapshot *snapshot)
 
 	append_text(out, MARGIN, 6, snapshot_title(snapshot));
 	append_text(out, MARGIN, 26,
-				abbreviated(psprintf("%s  %s  %s", snapshot->taken_at ? snapshot->taken_at : "",
+				abbreviated(psprintf("%s %s %s", snapshot->taken_at ? snapshot->taken_at : "",
 									 snapshot->backend_type ? snapshot->backend_type : "",
 									 snapshot->datname ? snapshot->datname : ""),
 							110));
@@ -147,8 +154,7 @@ memctx_flamegraph(PG_FUNCTION_ARGS)
 	initStringInfo(&svg);
 	appendStringInfo(&svg,
 					 "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" "
-					 "viewBox=\"0 0 %d %d\" font-family=\"monospace\" font-size=\"12\" "
-					 "xml:space=\"preserve\">\n"
+					 "viewBox=\"0 0 %d %d\" font-family=\"monospace\" font-size=\"12\">\n"
 					 "<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n",
 					 WIDTH, height, WIDTH, height);
 	draw_heading(&svg, snapshot);

@@ -21,8 +21,8 @@ our @EXPORT = qw(
   agrees_with_server complaints install_into
 );
 
-our $SOURCE  = dirname(__FILE__) . '/../..';
-our $MODULE  = "$SOURCE/t/module/memctx_test";
+our $SOURCE = dirname(__FILE__) . '/../..';
+our $MODULE = "$SOURCE/t/module/memctx_test";
 our $PRELOAD = "shared_preload_libraries = 'memctx_inspect'";
 
 # Preloading this makes the kernel refuse process_vm_readv.
@@ -56,15 +56,14 @@ sub start_node
 
 	$node->init(allows_streaming => 'logical', extra => [qw(--encoding=UTF8 --no-locale)]);
 	$node->append_conf(
-		'postgresql.conf',
-		join "\n",
+		'postgresql.conf', join "\n",
 		'log_statement = none',
 		'log_replication_commands = off',
 		'max_connections = 50',
 		'shared_buffers = 32MB',
 		'autovacuum = off',
-		'jit = off',
-		@settings);
+		'jit = off', @settings
+	);
 	$node->start;
 	install_into(Session->new($node, $_)) for qw(postgres template1);
 	return $node;
@@ -89,7 +88,8 @@ sub reconfigure
 
 	$node->append_conf('postgresql.conf', "memctx_inspect.$_ = '$settings{$_}'") for keys %settings;
 	$node->reload;
-	$node->poll_query_until('postgres', "SELECT pg_conf_load_time() > '$before'") or die "no reload\n";
+	$node->poll_query_until('postgres', "SELECT pg_conf_load_time() > '$before'")
+	  or die "no reload\n";
 	return;
 }
 
@@ -105,8 +105,16 @@ sub start_pgbench
 {
 	my ($node, $clients, @options) = @_;
 	my $list = "FROM pg_stat_activity WHERE application_name = 'pgbench' AND query <> ''";
-	my $run  = IPC::Run::start([ qw(pgbench -n -T 3600 -c), $clients, @options, $node->connstr('postgres') . ' application_name=pgbench' ],
-		'<', \undef, '>', '/dev/null');
+	my $run = IPC::Run::start(
+		[
+			qw(pgbench -n -T 3600 -c), $clients,
+			@options, $node->connstr('postgres') . ' application_name=pgbench'
+		],
+		'<',
+		\undef,
+		'>',
+		'/dev/null'
+	);
 
 	$list .= " AND query NOT LIKE '%pgbench_branches' AND query NOT LIKE 'select o.n%'";
 	$node->poll_query_until('postgres', "SELECT count(*) = $clients $list") or die "no pgbench\n";
@@ -163,7 +171,8 @@ sub complaints
 {
 	my ($node, $offset) = @_;
 
-	return join "\n", grep { /memory contexts of|level: |Grand total|WARNING|TRAP|PANIC|by signal \d/ }
+	return join "\n",
+	  grep { /memory contexts of|level: |Grand total|WARNING|TRAP|PANIC|by signal \d/ }
 	  split /\n/, log_since($node, $offset);
 }
 
@@ -172,12 +181,15 @@ sub logged_contexts
 {
 	my ($reader, $pid) = @_;
 	my $offset = -s $reader->node->logfile;
-	my $free   = qr/; (\d+) free(?: \((\d+) chunks\))?/;
+	my $free = qr/; (\d+) free(?: \((\d+) chunks\))?/;
 
 	$reader->query("SELECT pg_log_backend_memory_contexts($pid)");
-	my $log = wait_until('the dump', sub { log_since($reader->node, $offset) =~ /(.*Grand total.*used)/s && $1 });
+	my $log = wait_until('the dump',
+		sub { log_since($reader->node, $offset) =~ /(.*Grand total.*used)/s && $1 });
 	my @rows = join '|', 'all', $log =~ /Grand total: (\d+) bytes in (\d+) blocks$free/;
-	while ($log =~ /level: \d+; (.*?): (\d+) total in (\d+) blocks(?: \(\d+ chunks\)|; \d+ empty blocks)?$free/g)
+	while ($log =~
+		/level: \d+; (.*?): (\d+) total in (\d+) blocks(?: \(\d+ chunks\)|; \d+ empty blocks)?$free/g
+	  )
 	{
 		push @rows, join '|', $1, $2, $3, $4, $5 // 0;
 	}
@@ -208,7 +220,7 @@ sub agrees_with_server
 			SQL
 		@missing = grep { !$ours{$_}-- || $ours{$_} < 0 } @theirs;
 		push @missing, 'memctx_check' if $ours{problem};
-		push @missing, 'the dump'     if @theirs < 5;
+		push @missing, 'the dump' if @theirs < 5;
 		last unless @missing;
 	}
 	return is("@missing", '', "$name, $method");

@@ -78,12 +78,13 @@ report(PGFunction function, const char *string)
 							.expectedDesc = CreateTemplateTupleDesc(ncolumns)};
 	FmgrInfo info = {.fn_mcxt = CurrentMemoryContext,
 					 .fn_expr = (Node *) makeFuncExpr(InvalidOid, TEXTOID,
-													  list_make1(makeNullConst(TEXTOID, -1, 0)), 0, 0,
-													  COERCE_EXPLICIT_CALL)};
+													  list_make1(makeNullConst(TEXTOID, -1, 0)), 0,
+													  0, COERCE_EXPLICIT_CALL)};
 
 	LOCAL_FCINFO(call, 2);
 	for (int i = 0; i < ncolumns; i++)
-		TupleDescInitEntry(result.expectedDesc, i + 1, NULL, ncolumns > 1 ? types[i] : TEXTOID, -1, 0);
+		TupleDescInitEntry(result.expectedDesc, i + 1, NULL, ncolumns > 1 ? types[i] : TEXTOID, -1,
+						   0);
 	InitFunctionCallInfoData(*call, &info, 2, InvalidOid, NULL, (Node *) &result);
 	call->args[0] = (NullableDatum){CStringGetTextDatum(string)};
 	call->args[1] = (NullableDatum){Int32GetDatum(8)};

@@ -1,0 +1,44 @@
+# Runs the SQL in the manual, and compares the output that the tutorial shows.
+
+use strict;
+use warnings FATAL => 'all';
+
+use MemctxTest;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $node = start_node('docs', $PRELOAD, "memctx_inspect.record_threshold = '1kB'");
+my $is_build_shown =
+  major_version($node) == 15 && $node->safe_psql('postgres', 'SHOW debug_assertions') eq 'off';
+
+for my $page ("$SOURCE/README.md", glob "$SOURCE/docs/*.md")
+{
+	my $text = slurp_file($page);
+	my $name = $page =~ s{.*/}{}r;
+	my $session = Session->new($node);
+
+	$session->query(
+		"\\cd @{[ $node->basedir ]}\n\\pset format aligned\n\\pset tuples_only off\n\\pset footer off"
+	);
+	while ($text =~ /^```sql\n(.*?)^```\n(?:\n```text\n(.*?)\n^```\n)?/msg)
+	{
+		my ($sql, $shown) = ($1, $2);
+		my $output = $session->attempt($sql =~ s/CREATE EXTENSION/$& IF NOT EXISTS/r);
+
+		unlike($output, qr/ERROR|error:/, "$name: " . ($sql =~ /(.*)/)[0]);
+		next unless $name eq 'tutorial.md' && $is_build_shown;
+		is($output =~ s/^psql:\S+ | +$//mgr =~ s/\n+\z//r, $shown, 'gives the output shown');
+	}
+	ok(-e ($page =~ s{[^/]*$}{$_}r), "$name links to $_") for $text =~ /\]\(([^)#]+)/g;
+}
+
+my $reference = slurp_file("$SOURCE/docs/reference.md");
+my @missing =
+  grep { $reference !~ /\Q$_\E\b/ } map { s/^memctx_lab(?=_(?:reset|delete))//r } split /\n/,
+  $node->safe_psql('postgres', <<~'SQL');
+	SELECT unnest(proname::text || proargnames) FROM pg_proc WHERE proname ~ '^memctx'
+	UNION SELECT split_part(name, '.', 2) FROM pg_settings WHERE name ~ '^memctx_inspect'
+	SQL
+is("@missing", '', 'the reference names every function, column and setting');
+
+done_testing();
