@@ -1,3 +1,4 @@
+#!/usr/bin/perl
 # The benchmarks behind docs/performance.md.  Run by ./dev bench [section ...].
 #
 # Each figure is the median of several runs, as timed by psql.  The two sides

@@ -77,7 +77,7 @@ FROM build;
 DO $$
 DECLARE parent bigint := memctx_lab_create('deep top', init_block_size => 1024);
 BEGIN
-    FOR n IN 2..9999 LOOP
+    FOR n IN 2..999 LOOP
         parent := memctx_lab_create('deep', parent_id => parent, init_block_size => 1024);
     END LOOP;
     PERFORM memctx_lab_create('deepest', parent_id => parent);

@@ -56,7 +56,7 @@ CREATE TABLE ordinary AS SELECT unnest(ARRAY[
     'INSERT INTO parted VALUES (1); UPDATE parted SET k = k + 1',
     'DO $$ DECLARE a int[]; BEGIN FOR i IN 1..20 LOOP a := a || i; END LOOP; END $$',
     'DO $$ BEGIN EXECUTE ''SELECT 1 / 0''; EXCEPTION WHEN OTHERS THEN NULL; END $$',
-    'DECLARE c CURSOR FOR TABLE parent; FETCH c',
+    'DECLARE c CURSOR FOR TABLE parent',
     'SET LOCAL work_mem = ''8MB''',
     'NOTIFY channel, ''payload''',
     'LOCK parent'

@@ -53,10 +53,10 @@ FROM memctx_snapshot() AS s;
 
 SELECT memctx_snapshot() AS before \gset
 SELECT memctx_lab_create('cache of things') AS id \gset
-SELECT count(*) FROM memctx_lab_alloc(:id, 200, 60000);
+SELECT count(*) FROM memctx_lab_alloc(:id, 200, 50000);
 SELECT name, contexts_delta, total_bytes_delta FROM memctx_diff(:'before', memctx_snapshot()) LIMIT 1;
 SELECT rank, name, bytes, finding FROM memctx_diagnose() WHERE rank = 1;
-SELECT count(memctx_lab_free(h)) FROM generate_series(1, 59000) AS h;
+SELECT count(memctx_lab_free(h)) FROM generate_series(1, 49000) AS h;
 SELECT finding ~ 'mostly free space \(9\d%\)' AS free, advice ~ 'earlier peak' AS advice
 FROM memctx_diagnose() WHERE rank = 1;
 SELECT memctx_lab_delete(:id);

@@ -1,3 +1,4 @@
+#!/usr/bin/perl
 # A backend that reads itself: odd trees, large results, and what calls leave behind.
 
 use strict;

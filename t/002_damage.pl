@@ -1,3 +1,4 @@
+#!/usr/bin/perl
 # The decoders on damaged copies of real contexts.
 
 use strict;

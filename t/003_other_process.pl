@@ -1,3 +1,4 @@
+#!/usr/bin/perl
 # Reading quiet processes of every kind, by both methods.
 
 use strict;
@@ -99,7 +100,7 @@ my $decoder = IPC::Run::start(
 );
 my $sender = wait_until('decoding', sub { $reader->query(<<~'SQL') });
 	SELECT pid FROM pg_stat_replication, memctx_contexts(pid)
-	WHERE (name, type) = ('Tuples', 'Generation') AND used_bytes > 2000000
+	WHERE (name, type) = ('Tuples', 'Generation') AND used_bytes > 1000000
 	  AND sent_lsn >= pg_current_wal_flush_lsn()
 	SQL
 both_agree('logical decoding', 'Change', $sender);

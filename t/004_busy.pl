@@ -1,3 +1,4 @@
+#!/usr/bin/perl
 # Direct reads of processes that change while they are read.
 
 use strict;

@@ -1,3 +1,4 @@
+#!/usr/bin/perl
 # The signal method, on a cluster whose kernel really refuses direct reads.
 
 use strict;
@@ -64,6 +65,14 @@ is(join('', map { $_->finish } @crowd), '', 'many readers at once');
 
 prepare_statements($target, 20_000);
 is($reader->query($count), 20_000, 'auto falls back, for a tree of any size');
+
+$reader->query("SELECT pg_cancel_backend($pid)");
+is($reader->query($count), 20_000, 'an idle target with a cancel pending');
+like(
+	$reader->attempt("SET log_min_messages = fatal; $count; RESET ALL"),
+	qr/log_min_messages is too high/,
+	'no signal where the hook would not run'
+);
 
 # Each strikes at a different moment of a read.
 for my $signal ((qw(INT TERM STOP)) x 4)

@@ -1,3 +1,4 @@
+#!/usr/bin/perl
 # Real causes of growth, diagnosed from a second connection.
 
 use strict;

@@ -1,3 +1,4 @@
+#!/usr/bin/perl
 # Watching, leak checks in C, and snapshots that travel through files.
 
 use strict;

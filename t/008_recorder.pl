@@ -1,3 +1,4 @@
+#!/usr/bin/perl
 # The recorder's evidence after a backend is killed.
 
 use strict;
@@ -125,6 +126,17 @@ is(
 is(recorded($other, "snapshot IS NOT NULL, query ~ 'é'"),
 	't|t', 'and keeps no other from being recorded');
 kill CONT => $stuck->pid;
+
+my $snapshots = 'SELECT count(snapshot) FROM memctx_history WHERE pid = ' . $stuck->pid;
+ok($node->poll_query_until('postgres', $snapshots, '1'), 'it is read once it answers');
+$stuck->query('SET log_min_messages = fatal; SELECT test_leak(5000000)');
+$node->poll_query_until('postgres',
+	'SELECT count(*) = 1 FROM memctx_history WHERE snapshot IS NULL AND private_bytes > 125e6 AND pid = '
+	  . $stuck->pid
+	  . ' AND recorded_at > (SELECT max(recorded_at) FROM memctx_history WHERE snapshot IS NOT NULL AND pid = '
+	  . $stuck->pid . ')')
+  or die "not recorded\n";
+is($node->safe_psql('postgres', $snapshots), 1, 'and keeps that snapshot when it stops answering');
 
 $node->safe_psql('postgres', 'DROP DATABASE latin WITH (FORCE)');
 $node->stop('fast');

@@ -1,3 +1,4 @@
+#!/usr/bin/perl
 # The recorder's store under crashes, damage and a full disk, and its limits.
 
 use strict;

@@ -1,3 +1,4 @@
+#!/usr/bin/perl
 # Runs the SQL in the manual, and compares the output that the tutorial shows.
 
 use strict;

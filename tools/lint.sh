@@ -4,8 +4,8 @@
 
 lint() {
 	cd "$top" || exit
-	local c_files=(*.c src/*.h src/*/*.[ch] t/module/*.[ch]) headers file
-	local perl_files=(t/*.pl t/*/*.p[lm] bench/*.pl)
+	local c_files=(*.c src/*.h {src/*,t/module}/*.{c,h}) headers file
+	local perl_files=(t/*.pl t/monitoring/*.pl t/lib/*.pm bench/*.pl)
 	local shell_files=(dev .ci/run tools/*.sh)
 
 	need_packages libc6-dev clang-format clang-tidy perltidy libperl-critic-perl shellcheck shfmt

@@ -14,6 +14,7 @@
 server() {
 	local build=$1 prefix
 
+	[[ $build =~ ^(local|1[4-8]|1[578]-(assert|asan))$ ]] || die "unknown build \"$build\"; see ./dev help"
 	[ "$build" != local ] || build=local-$(machine_server_id)
 	prefix=$cache/$build
 	if [ ! -e "$prefix/.complete" ]; then
@@ -28,7 +29,6 @@ server() {
 			build_server "${build%-*}" "$prefix" \
 				'-O1 -fsanitize=address,undefined -fno-sanitize-recover=all'
 			;;
-		*) die "unknown build \"$build\"; see tools/servers.sh" ;;
 		esac
 		touch "$prefix/.complete"
 	fi

@@ -14,7 +14,7 @@
 #define CLASS_SIZE(fidx) ((Size) 8 << (fidx))
 
 /* Smaller contexts are fetched too quickly for a freelist to change much. */
-#define CONFIRM_FREELISTS_ABOVE (32 * 1024)
+#define CONFIRM_FREELISTS_ABOVE ((Size) 32 * 1024)
 #define HOT_FREELIST_TRIES		12
 
 typedef struct AsetContext

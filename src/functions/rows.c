@@ -139,14 +139,15 @@ void
 row_group(Rows *rows, const PathGroup *group)
 {
 	Datum names[MAX_PATH_LENGTH + 1];
+	const PathGroup *step = group;
 	MemoryContext caller;
 
 	if (rows->per_row == NULL)
 		rows->per_row = work_context_create(rows->scratch.context);
 	MemoryContextReset(rows->per_row);
 	caller = MemoryContextSwitchTo(rows->per_row);
-	for (const PathGroup *step = group; step != NULL; step = step->parent)
-		names[step->depth - 1] = CStringGetTextDatum(step->name);
+	for (int i = group->depth - 1; i >= 0; i--, step = step->parent)
+		names[i] = CStringGetTextDatum(step->name);
 	row_datum(
 		rows,
 		PointerGetDatum(construct_array(names, group->depth, TEXTOID, -1, false, TYPALIGN_INT)),

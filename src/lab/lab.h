@@ -19,8 +19,11 @@
 /* Far below 1 GB, near which some releases of Generation corrupt memory. */
 #define LAB_MAX_SIZE (INT64CONST(128) * 1024 * 1024)
 
-/* Before 17, deleting a context recurses through its descendants. */
-#define LAB_MAX_DEPTH 10000
+/*
+ * The server recurses without a check: to delete contexts before 17, and before
+ * 18 in pg_backend_memory_contexts, which takes over 1 kB of stack a level.
+ */
+#define LAB_MAX_DEPTH 1000
 
 #define LAB_MAX_NAME_BYTES 255
 

@@ -28,7 +28,7 @@
 #define SUFFIX			".record"
 
 /* A query of the longest that the server tracks, all in JSON escapes, fits. */
-#define MAX_FILE_SIZE (8 * 1024 * 1024)
+#define MAX_FILE_SIZE ((int64) 8 * 1024 * 1024)
 
 static char *
 path_of(const char *name)
@@ -101,7 +101,7 @@ store_list(int elevel)
 	return names;
 }
 
-/* Remove the oldest records until the rest fit. */
+/* Remove the oldest records until the rest fit, or only the newest is left. */
 void
 store_trim(int64 max_bytes)
 {
@@ -113,7 +113,7 @@ store_trim(int64 max_bytes)
 
 		if (stat(path_of(list_nth(names, i)), &status) == 0)
 			max_bytes -= status.st_size;
-		if (max_bytes < 0)
+		if (max_bytes < 0 && i < list_length(names) - 1)
 			(void) store_remove(list_nth(names, i));
 	}
 }

@@ -30,6 +30,7 @@
 #define LASTING_GROWTH	 1.25
 #define INTERIM_GROWTH	 1.002
 #define INTERIM_ROUNDS	 3
+#define MAX_BACKOFF		 8 /* doublings of the wait between tries at an unread process */
 #define ANSWER_WAIT_MSEC 200
 #define WARNING_GAP_MSEC (3600 * 1000)
 
@@ -44,8 +45,12 @@ typedef struct Watched
 	bool logged;
 	int64 lasting_bytes; /* its size at the last lasting record, or less if it shrank */
 	int64 recorded_bytes;
-	int rounds; /* since the last record */
+	int rounds;	  /* since the last record */
+	int failures; /* records in a row without a snapshot */
+
+	/* The latest interim records.  One without a snapshot must not replace one with. */
 	char interim[RECORD_NAME_SIZE];
+	char interim_unread[RECORD_NAME_SIZE];
 } Watched;
 
 PGDLLEXPORT void memctx_recorder_main(Datum arg);
@@ -107,6 +112,7 @@ describe(Watched *watched, int64 private_bytes)
 	if (!watched->logged)
 		log_first_record(snapshot);
 	watched->logged = true;
+	watched->failures = snapshot->summary != NULL ? 0 : Min(watched->failures + 1, MAX_BACKOFF);
 
 	initStringInfo(&json);
 	appendStringInfoChar(&json, '{');
@@ -144,12 +150,21 @@ store_or_warn(int pid, const char *contents, char *name)
 	if (!stored && !failing && TimestampDifferenceExceeds(warned_at, now, WARNING_GAP_MSEC))
 	{
 		warned_at = now;
+		failing = true;
 		ereport(WARNING, errcode_for_file_access(),
 				errmsg("memctx_inspect could not store a memory record: %m"),
 				errdetail("Further failures are not reported."));
 	}
-	failing = !stored;
+	failing &= !stored;
 	return stored;
+}
+
+static void
+replace(char *old_name, const char *new_name)
+{
+	if (old_name[0] != '\0')
+		(void) store_remove(old_name);
+	strlcpy(old_name, new_name, RECORD_NAME_SIZE);
 }
 
 static void
@@ -168,9 +183,11 @@ record(Watched *watched, int64 private_bytes, bool lasting)
 
 	if (contents != NULL && store_or_warn(watched->process.pid, contents, name))
 	{
-		if (watched->interim[0] != '\0')
-			(void) store_remove(watched->interim);
-		strlcpy(watched->interim, lasting ? "" : name, RECORD_NAME_SIZE);
+		bool unread = watched->failures > 0;
+
+		replace(watched->interim_unread, lasting || !unread ? "" : name);
+		if (!unread)
+			replace(watched->interim, lasting ? "" : name);
 		trim_store();
 	}
 	scratch_end(scratch);
@@ -181,37 +198,40 @@ record(Watched *watched, int64 private_bytes, bool lasting)
 	watched->rounds = 0;
 }
 
+/* It has shrunk, so the records of its peak are there to stay. */
+static void
+start_afresh(Watched *watched, int64 bytes)
+{
+	watched->lasting_bytes = watched->recorded_bytes = bytes;
+	watched->interim[0] = watched->interim_unread[0] = '\0';
+}
+
 static void
 look_at(Watched *watched, const Process *process)
 {
 	int64 bytes = kernel_status(process->pid).private_bytes;
+	bool has_grown;
 
 	if (watched->process.pid != process->pid || watched->process.started != process->started)
 		*watched = (Watched){0};
 	watched->process = *process;
-	watched->rounds = Min(watched->rounds + 1, INTERIM_ROUNDS);
+	watched->rounds = Min(watched->rounds + 1, INTERIM_ROUNDS << MAX_BACKOFF);
 
 	if (bytes < (int64) memctx_record_threshold * 1024)
 	{
 		/* Hovering around the threshold is not passing it again and again. */
 		if ((double) bytes * LASTING_GROWTH < (double) watched->lasting_bytes)
-		{
-			watched->lasting_bytes = 0;
-			watched->interim[0] = '\0';
-		}
+			start_afresh(watched, 0);
 		return;
 	}
-
-	/* When it shrinks, the record of its peak is there to stay. */
 	if (bytes < watched->lasting_bytes)
-	{
-		watched->lasting_bytes = watched->recorded_bytes = bytes;
-		watched->interim[0] = '\0';
-	}
+		start_afresh(watched, bytes);
+
+	has_grown = (double) bytes >= (double) watched->recorded_bytes * INTERIM_GROWTH;
 	if ((double) bytes >= (double) watched->lasting_bytes * LASTING_GROWTH)
 		record(watched, bytes, true);
-	else if (watched->rounds == INTERIM_ROUNDS &&
-			 (double) bytes >= (double) watched->recorded_bytes * INTERIM_GROWTH)
+	else if ((has_grown && watched->rounds >= INTERIM_ROUNDS) ||
+			 (watched->failures > 0 && watched->rounds >= INTERIM_ROUNDS << watched->failures))
 		record(watched, bytes, false);
 }
 

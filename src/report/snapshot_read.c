@@ -13,7 +13,7 @@
 #include "walk/text.h"
 
 /* Our own snapshots are a hundredth of these. */
-#define MAX_SNAPSHOT_BYTES (16 * 1024 * 1024)
+#define MAX_SNAPSHOT_BYTES ((Size) 16 * 1024 * 1024)
 #define MAX_GROUPS		   50000
 
 static void reject(const char *detail) __attribute__((noreturn));

@@ -22,7 +22,7 @@ typedef struct SourceWord
 	Address value;
 } SourceWord;
 
-#define SOURCE_MAX_LOOKS 6
+#define SOURCE_MAX_LOOKS 12
 
 typedef struct Source Source;
 

@@ -51,8 +51,10 @@ still_wanted(Walk *walk)
 {
 	const Errand *errand = walk->arg;
 
-	return mailbox_letter(errand->box).word == errand->letter.word && !QueryCancelPending &&
-		   !ProcDiePending;
+	/* An idle backend keeps a cancel pending until its next command. */
+	bool cancelled = QueryCancelPending && QueryCancelHoldoffCount == 0;
+
+	return mailbox_letter(errand->box).word == errand->letter.word && !cancelled && !ProcDiePending;
 }
 
 static void

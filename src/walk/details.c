@@ -96,12 +96,26 @@ on_block(Decoding *decoding, const BlockFigures *block)
 		   add(walk, RECORD_BLOCK, &(BlockRecord){.block = *block}, sizeof(BlockRecord));
 }
 
+/* Hidden contexts, which only a walk of its own process has, do not count. */
+static bool
+has_children(Walk *walk)
+{
+	MemoryContext child = walk->decoding.image.header.firstchild;
+	MemoryContextData header;
+
+	while (walk->hidden_name != NULL && child != NULL &&
+		   source_read(walk->decoding.source, (Address) child, &header, sizeof(header)) &&
+		   header.name == walk->hidden_name)
+		child = header.nextchild;
+	return child != NULL;
+}
+
 static bool
 write_parameters(Walk *walk, bool known)
 {
 	Decoding *decoding = &walk->decoding;
 	ParametersRecord record = {.known = known,
-							   .has_children = decoding->image.header.firstchild != NULL,
+							   .has_children = has_children(walk),
 							   .allow_in_critical_section =
 								   decoding->image.header.allowInCritSection,
 							   .reset_callbacks = decode_count_callbacks(decoding),

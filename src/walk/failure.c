@@ -60,6 +60,17 @@ explain(const Reading *reading)
 				"It may be stopped, or in a loop that does not check for interrupts, or have "
 				"log_min_messages set to \"fatal\" or \"panic\".",
 				"Raise memctx_inspect.read_timeout, or use the direct method."};
+		case READ_UNFINISHED:
+			return (Explanation){ERRCODE_LOCK_NOT_AVAILABLE,
+								 psprintf("process %d did not finish its answer within %lld ms",
+										  pid, (long long) reading->timeout * ANSWER_TIMEOUTS),
+								 NULL,
+								 "Raise memctx_inspect.read_timeout, or ask about one context."};
+		case READ_LOG_IS_OFF:
+			return (Explanation){
+				ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+				psprintf("cannot signal process %d because log_min_messages is too high", pid),
+				NULL, "Set it to \"log\" or lower."};
 		case READ_INTERRUPTED:
 			return (Explanation){
 				ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,

@@ -22,9 +22,6 @@
 #define SHORTEST_NAP_USEC 50
 #define LONGEST_NAP_MSEC  20
 
-/* Once a target has begun, it gets this many timeouts to finish. */
-#define ANSWER_TIMEOUTS 10
-
 Mailbox *mailboxes = NULL;
 
 static void (*previous_request_hook)(void);
@@ -137,9 +134,10 @@ await_answer(const Reading *reading, Mailbox *box)
 			return READ_OK;
 		if (!process_is_alive(&reading->process))
 			return READ_EXITED;
-		if (waited / 1000 >=
-			(int64) reading->timeout * (state == LETTER_TAKEN ? ANSWER_TIMEOUTS : 1))
+		if (state == LETTER_POSTED && waited / 1000 >= reading->timeout)
 			return READ_NO_ANSWER;
+		if (waited / 1000 >= (int64) reading->timeout * ANSWER_TIMEOUTS)
+			return READ_UNFINISHED;
 
 		if (state == LETTER_POSTED && ring(&reading->process, start + waited, repeat))
 		{
@@ -180,6 +178,10 @@ mailbox_ask(Reading *reading, Letter *answer)
 
 	if (!AUXILIARY_PROCESSES_ANSWER && reading->process.slot >= MaxBackends)
 		return READ_CANNOT_ANSWER;
+
+	/* If the target's setting is the same, its hook would not get to stop the dump. */
+	if (!message_level_is_interesting(LOG_SERVER_ONLY))
+		return READ_LOG_IS_OFF;
 
 	if (spool->fd >= 0)
 		close(spool->fd);

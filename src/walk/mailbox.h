@@ -16,6 +16,9 @@
 
 #include "walk/reading.h"
 
+/* Once a target has begun, it gets this many timeouts to finish. */
+#define ANSWER_TIMEOUTS 10
+
 typedef enum LetterState
 {
 	LETTER_NONE,
@@ -45,8 +48,8 @@ typedef union Letter
 StaticAssertDecl(sizeof(Letter) == sizeof(uint64), "a Letter must fit an atomic word");
 
 /*
- * Only one of our signals is on its way to a process at a time.  That is how
- * it tells ours from a user's, whose dump belongs in the log.
+ * A reader signals a process only on ringing its bell, or to repeat a signal that
+ * seems lost.  That is how it tells ours from a user's, whose dump must be logged.
  */
 typedef enum BellState
 {

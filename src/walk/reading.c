@@ -26,7 +26,7 @@ static const char work_context_name[] = "memctx_inspect work";
 MemoryContext
 work_context_create(MemoryContext parent)
 {
-	return allocator_create(ALLOCATOR_ASET, parent, work_context_name, 0, 16 * 1024,
+	return allocator_create(ALLOCATOR_ASET, parent, work_context_name, 0, (Size) 16 * 1024,
 							ALLOCSET_DEFAULT_MAXSIZE, 0);
 }
 

@@ -27,7 +27,9 @@ typedef enum ReadFailure
 	READ_REFUSED, /* by the kernel, with no signal method to fall back on */
 	READ_NOT_PRELOADED,
 	READ_CANNOT_ANSWER, /* this kind of process ignores the signal */
+	READ_LOG_IS_OFF,
 	READ_NO_ANSWER,
+	READ_UNFINISHED,
 	READ_INTERRUPTED, /* the target had a cancel of its own to attend to */
 	READ_NO_MEMORY,
 	READ_SPOOL_FAILED,

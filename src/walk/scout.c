@@ -20,7 +20,8 @@
 static inline bool
 in_heap(const Source *source, Address address)
 {
-	return address - source->heap_start < source->heap_length - sizeof(ContextImage) &&
+	return address != 0 &&
+		   address - source->heap_start < source->heap_length - sizeof(ContextImage) &&
 		   address == MAXALIGN_DOWN(address);
 }
 

@@ -7,8 +7,8 @@
 
 #include "walk/records.h"
 
-#define SPOOL_SMALL (64 * 1024)
-#define SPOOL_LARGE (32 * 1024 * 1024)
+#define SPOOL_SMALL ((Size) 64 * 1024)
+#define SPOOL_LARGE ((Size) 32 * 1024 * 1024)
 
 typedef void (*RecordConsumer)(const Record *record, void *arg);
 

@@ -12,7 +12,7 @@
  */
 #define MIN_TRIES		3
 #define RETRY_FETCHES	2000
-#define SAMPLE_ABOVE	(1024 * 1024)
+#define SAMPLE_ABOVE	((int64) 1024 * 1024)
 #define SAMPLE_FROM_USE 16
 
 #define WANT_ANY_DETAILS \

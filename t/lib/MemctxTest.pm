@@ -184,6 +184,10 @@ sub logged_contexts
 	my $free = qr/; (\d+) free(?: \((\d+) chunks\))?/;
 
 	$reader->query("SELECT pg_log_backend_memory_contexts($pid)");
+
+	# That alone does not wake a startup process.
+	$reader->query(
+		'SELECT pg_wal_replay_pause(), pg_wal_replay_resume() WHERE pg_is_in_recovery()');
 	my $log = wait_until('the dump',
 		sub { log_since($reader->node, $offset) =~ /(.*Grand total.*used)/s && $1 });
 	my @rows = join '|', 'all', $log =~ /Grand total: (\d+) bytes in (\d+) blocks$free/;

@@ -107,8 +107,8 @@ test_churn(PG_FUNCTION_ARGS)
 		pfree(held);
 		for (uint32 n = (dice >> 16) % 8; n > 0; n--)
 			(void) MemoryContextAlloc(passing[i], 200);
-		MemoryContextSetIdentifier(passing[i],
-								   strcpy(MemoryContextAlloc(passing[i], 200), "ident"));
+		MemoryContextSetIdentifier(
+			passing[i], memcpy(MemoryContextAlloc(passing[i], 200), "ident", sizeof("ident")));
 		CHECK_FOR_INTERRUPTS();
 	}
 }

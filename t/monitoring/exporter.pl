@@ -1,3 +1,4 @@
+#!/usr/bin/perl
 # The shipped queries, through the real exporter on loopback.  Run by ./dev monitor.
 
 use strict;
