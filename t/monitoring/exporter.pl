@@ -26,7 +26,11 @@ my $exporter = IPC::Run::start(
 		"--extend.query-path=$SOURCE/monitoring/postgres-exporter-queries.yml"
 	]
 );
-END { $exporter->kill_kill if $exporter }
+END
+{
+	local $? = 0;
+	$exporter->kill_kill if $exporter;
+}
 
 my $http = HTTP::Tiny->new(no_proxy => '127.0.0.1');
 my $page = wait_until(
