@@ -9,7 +9,7 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use Time::HiRes qw(sleep);
 
-my $node = start_node('refused', "shared_preload_libraries = '$REFUSE'");
+my $node = start_node('refused', $REFUSE);
 my $reader = Session->new($node);
 my $target = Session->new($node);
 my $pid = $target->pid;
@@ -32,7 +32,7 @@ like(
 	'nor can it signal'
 );
 
-$node->append_conf('postgresql.conf', "shared_preload_libraries = '$REFUSE, memctx_inspect'");
+$node->append_conf('postgresql.conf', $PRELOAD);
 $node->restart;
 ($reader, $target) = map { Session->new($node) } 1 .. 2;
 $pid = $target->pid;

@@ -82,7 +82,7 @@ is(
 	"\n0", 'reset'
 );
 
-$node->append_conf('postgresql.conf', "shared_preload_libraries = '$REFUSE, memctx_inspect'");
+$node->append_conf('postgresql.conf', $REFUSE);
 $node->restart;
 survives_kill($node, 'by signal', 200);
 

@@ -40,8 +40,9 @@ stress() {
 	done
 	check 'the recorder ran' test "$(psql -XAtc 'SELECT count(snapshot) FROM memctx_history')" -gt 100
 	stop_cluster
-	check 'the log is clean' test -z "$(grep -E 'WARNING.*(memctx|memory record)|TRAP|by signal|Grand total' \
-		server.log | tee /dev/stderr)"
+	check 'the log is clean' test -z "$(grep -aE 'WARNING.*(memctx|memory record)|TRAP|by signal' server.log)"
+	# The suite itself asks for three.
+	check 'no dump of ours is logged' test "$(grep -ac 'Grand total' server.log)" -le 3
 	[ ! -s "$suite/regression.diffs" ] || cp "$suite/regression.diffs" .
 	report || { keep_logs && false; }
 }

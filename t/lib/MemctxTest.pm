@@ -23,10 +23,10 @@ our @EXPORT = qw(
 
 our $SOURCE = dirname(__FILE__) . '/../..';
 our $MODULE = "$SOURCE/t/module/memctx_test";
-our $PRELOAD = "shared_preload_libraries = 'memctx_inspect'";
+our $PRELOAD = "shared_preload_libraries = '$MODULE, memctx_inspect'";
 
-# Preloading this makes the kernel refuse process_vm_readv.
-our $REFUSE = $MODULE;
+# This setting makes the kernel refuse process_vm_readv.
+our $REFUSE = 'memctx_test.refuse = on';
 
 # Nodes listen on a Unix socket in a private directory, so any port is free.
 sub new_node
@@ -56,13 +56,16 @@ sub start_node
 
 	$node->init(allows_streaming => 'logical', extra => [qw(--encoding=UTF8 --no-locale)]);
 	$node->append_conf(
-		'postgresql.conf', join "\n",
+		'postgresql.conf',
+		join "\n",
+		"shared_preload_libraries = '$MODULE'",
 		'log_statement = none',
 		'log_replication_commands = off',
 		'max_connections = 50',
 		'shared_buffers = 32MB',
 		'autovacuum = off',
-		'jit = off', @settings
+		'jit = off',
+		@settings
 	);
 	$node->start;
 	install_into(Session->new($node, $_)) for qw(postgres template1);

@@ -26,6 +26,7 @@ my $exporter = IPC::Run::start(
 		"--extend.query-path=$SOURCE/monitoring/postgres-exporter-queries.yml"
 	]
 );
+
 END
 {
 	local $? = 0;
