@@ -13,7 +13,7 @@ CREATE TABLE hostile.pg_proc ();
 ALTER EXTENSION memctx_inspect SET SCHEMA "Other schema";
 SET search_path = hostile, pg_catalog;
 SELECT name FROM "Other schema".memctx_contexts() WHERE level = 1;
-SELECT count(*) FROM "Other schema".memctx_diagnose();
+SELECT count(name) FROM "Other schema".memctx_diagnose();
 SELECT total_bytes > 0 AS ok FROM "Other schema".memctx_processes WHERE pid = pg_catalog.pg_backend_pid();
 
 -- Created among hostile objects, it binds to none of them.

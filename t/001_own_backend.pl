@@ -103,12 +103,15 @@ my @after = split /\|/, $session->query("SELECT calls(10000) \\gset\n$size");
 is($after[0], $before[0], '10,000 calls leave the contexts no larger');
 cmp_ok($after[1] - $before[1], '<', 20_000, 'nor what malloc has handed out');
 
-is($session->query(<<~'SQL'), 't|t', 'malloc statistics follow an allocation');
+{
+	local $TODO = $FOREIGN_MALLOC;
+	is($session->query(<<~'SQL'), 't|t', 'malloc statistics follow an allocation');
 	SELECT in_use_bytes AS before FROM memctx_malloc_stats() \gset
 	SELECT test_leak(50000000) \gset
 	SELECT in_use_bytes - :before BETWEEN 49e6 AND 51e6, held_bytes = in_use_bytes + free_bytes
 	FROM memctx_malloc_stats()
 	SQL
+}
 
 my $offset = -s $node->logfile;
 $session->query('SELECT * FROM memctx_demo_critical_section()');

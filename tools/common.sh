@@ -95,7 +95,7 @@ clean_up() {
 unset "${!PGH@}" "${!PGP@}" "${!PGD@}" "${!PGU@}" "${!PGS@}" "${!PGO@}"
 export LC_ALL=C.UTF-8
 # The server frees nothing at exit, and checks its own stack depth.
-export ASAN_OPTIONS=detect_leaks=0:detect_stack_use_after_return=0:abort_on_error=1
+export ASAN_OPTIONS=detect_leaks=0:detect_stack_use_after_return=0:abort_on_error=1:quarantine_size_mb=4
 umask 022
 mkdir -p "$cache"
 scratch=$(realpath "$(mktemp -d -t memctx.XXXXXX)")

@@ -52,6 +52,8 @@ stress() {
 fuzz() {
 	local target objects flags='-O1 -g -fPIC -fwrapv -fno-strict-aliasing -fsanitize=fuzzer-no-link,address'
 
+	flags+=' -fsanitize=undefined -fsanitize-trap=undefined'
+
 	need_packages clang libclang-rt-dev g++
 	use_build 17-asan
 	make+=(CC=clang CFLAGS="$flags" COPT=)

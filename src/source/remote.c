@@ -29,7 +29,7 @@ typedef struct CachedPage
 	bool used;
 } CachedPage;
 
-struct RemoteSource
+typedef struct RemoteSource
 {
 	Source source;
 	int pid;
@@ -38,7 +38,7 @@ struct RemoteSource
 	Address recent[RECENT_MISSES];
 	CachedPage pages[CACHE_PAGES];
 	char *bytes;
-};
+} RemoteSource;
 
 static bool
 read_ranges(int pid, void *out, Size size, const struct iovec *ranges, int count)

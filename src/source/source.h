@@ -110,8 +110,6 @@ typedef struct LocalSource
 extern Source *local_source_init(LocalSource *local);
 
 /* remote.c */
-typedef struct RemoteSource RemoteSource;
-
 extern Source *remote_source_create(int pid); /* pallocs */
 extern int remote_source_probe(int pid, Address address);
 

@@ -81,6 +81,13 @@ walk_report_fault(Walk *walk, int64 context_id, Fault fault)
 		   walk_fail(walk, WALK_SPOOL_FAILED);
 }
 
+/* Even to load a bool that holds garbage is undefined. */
+static inline void
+make_boolean(bool *flag)
+{
+	*flag = *(const unsigned char *) flag != 0;
+}
+
 /* Make a context the decoder's current one, with a copy of its struct. */
 bool
 walk_load(Walk *walk, Address context)
@@ -94,6 +101,8 @@ walk_load(Walk *walk, Address context)
 	if (context != MAXALIGN_DOWN(context) ||
 		!source_read(source, context, &decoding->image, common))
 		return false;
+	make_boolean(&decoding->image.header.isReset);
+	make_boolean(&decoding->image.header.allowInCritSection);
 	walk->image_time = source->window_time;
 	source_not_before(source, walk->image_time);
 	allocator = allocator_of(&decoding->image.header);

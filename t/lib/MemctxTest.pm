@@ -16,7 +16,7 @@ use Test::More;
 use Time::HiRes qw(sleep time);
 
 our @EXPORT = qw(
-  $PRELOAD $REFUSE $SOURCE new_node start_node start_standby reconfigure major_version
+  $FOREIGN_MALLOC $PRELOAD $REFUSE $SOURCE new_node start_node start_standby reconfigure major_version
   start_pgbench idle_connections prepare_statements wait_until log_since cpu_seconds
   agrees_with_server complaints install_into
 );
@@ -27,6 +27,12 @@ our $PRELOAD = "shared_preload_libraries = '$MODULE, memctx_inspect'";
 
 # This setting makes the kernel refuse process_vm_readv.
 our $REFUSE = 'memctx_test.refuse = on';
+
+# For $TODO, in tests of memory outside contexts.
+our $FOREIGN_MALLOC =
+  (run_command([qw(pg_config --cflags)]))[0] =~ /sanitize=address/
+  ? 'AddressSanitizer has its own malloc'
+  : undef;
 
 # Nodes listen on a Unix socket in a private directory, so any port is free.
 sub new_node
