@@ -81,8 +81,8 @@ my %shapes = (
 		sub { $_[0]->query('SELECT test_scatter(1e7::int, 0)') }
 	],
 	freelists => [
-		'Freelists of 2 million chunks, in random order',
-		sub { $_[0]->query('SELECT test_scatter(3e6::int, 2e6::int)') }
+		'A million free chunks of four sizes, in random order',
+		sub { $_[0]->query('SELECT test_scatter(15e5::int, 1e6::int)') }
 	],
 	deep => [ 'A tree 100,000 levels deep', sub { $_[0]->query('SELECT test_nest(100000)') } ],
 	million => [ '500,000 prepared statements', sub { prepare_statements($_[0], 500_000) } ],

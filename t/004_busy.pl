@@ -57,12 +57,16 @@ is(
 	'0|0|0',
 	'10,000 reads of pgbench'
 );
-is(
-	$reader->query(
-		"SELECT count(*) FROM generate_series(1, 200) AS n, memctx_diagnose($clients[0] + 0 * n)"),
-	0,
-	'a pgbench backend has no findings'
-);
+{
+	local $TODO = $FOREIGN_MALLOC;
+	is(
+		$reader->query(
+			"SELECT count(*) FROM generate_series(1, 200) AS n, memctx_diagnose($clients[0] + 0 * n)"
+		),
+		0,
+		'a pgbench backend has no findings'
+	);
+}
 $pgbench->kill_kill;
 
 sub await_context

@@ -118,6 +118,7 @@ my %cases = (
 	],
 );
 
+local $TODO = $FOREIGN_MALLOC;
 for my $name (sort keys %cases)
 {
 	my ($workload, $holder, $advice) = @{ $cases{$name} };

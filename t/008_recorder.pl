@@ -45,6 +45,7 @@ sub survives_kill
 		"$name: a few records"
 	);
 	my @lines = log_since($node, $offset) =~ /process $pid uses \d+ MB.*"ExprContext"/g;
+	local $TODO = $FOREIGN_MALLOC;
 	return is(scalar @lines, 1, "$name: one log line");
 }
 

@@ -132,26 +132,51 @@ read_chunk(Decoding *decoding, Block *block, Address address, Chunk *chunk)
 
 StaticAssertDecl(sizeof(AsetContext) <= sizeof(ContextImage), "ContextImage is too small");
 
-/* The length of a freelist and its last chunk, or UNKNOWN with the fault set. */
-static inline int64
-follow_freelist(Decoding *decoding, int fidx, Address chunk, Address *last)
+/* A place on a freelist. */
+typedef struct FreelistCursor
 {
-	LoopGuard guard = {0};
-	int64 length = 0;
+	int fidx;
+	Address next;
+	Address last;
+	int64 length;
+	LoopGuard guard;
+} FreelistCursor;
 
-	for (; chunk != 0; length++)
+static inline bool
+advance(Decoding *decoding, FreelistCursor *cursor)
+{
+	Address chunk = cursor->last = cursor->next;
+
+	if (!decode_follow(decoding, &cursor->guard, chunk, FAULT_FREELIST) ||
+		(decoding->depth >= DECODE_CHUNKS && !decode_note_free(decoding, chunk)) ||
+		!read_free_chunk(decoding, chunk, cursor->fidx, &cursor->next))
+		return decode_fail(decoding, FAULT_FREELIST);
+	cursor->length++;
+	return true;
+}
+
+/* Follow lists to their ends.  They take turns, so that their cache misses overlap. */
+static bool
+follow_freelists(Decoding *decoding, FreelistCursor *cursors, int count)
+{
+	for (bool more = true; more;)
 	{
-		*last = chunk;
-		if (!decode_follow(decoding, &guard, chunk, FAULT_FREELIST) ||
-			(decoding->depth >= DECODE_CHUNKS && !decode_note_free(decoding, chunk)))
-			return UNKNOWN;
-		if (!read_free_chunk(decoding, chunk, fidx, &chunk))
+		more = false;
+		for (int i = 0; i < count; i++)
 		{
-			decode_fail(decoding, FAULT_FREELIST);
-			return UNKNOWN;
+			if (cursors[i].next == 0)
+				continue;
+			if (!advance(decoding, &cursors[i]))
+				return false;
+			if (cursors[i].next != 0)
+			{
+				source_prefetch(decoding->source, cursors[i].next);
+				source_prefetch(decoding->source, cursors[i].next + LINK_OFFSET);
+				more = true;
+			}
 		}
 	}
-	return length;
+	return true;
 }
 
 /*
@@ -170,8 +195,8 @@ follow_changing_freelist(Decoding *decoding, int fidx, Address first)
 
 	for (int tries = 0; tries < HOT_FREELIST_TRIES; tries++)
 	{
-		Address last = 0;
-		int64 length = follow_freelist(decoding, fidx, head.value, &last);
+		FreelistCursor cursor = {fidx, head.value};
+		int64 length = follow_freelists(decoding, &cursor, 1) ? cursor.length : UNKNOWN;
 
 		if (decoding->fault == FAULT_STOPPED)
 			return UNKNOWN;
@@ -180,8 +205,8 @@ follow_changing_freelist(Decoding *decoding, int fidx, Address first)
 
 		/* Far from the head, chunks are not handed out while we pass. */
 		if (length == 0 || length > 256 ||
-			(length > 0 &&
-			 source->steady(source, head, (SourceWord){last + LINK_OFFSET, 0}, SOURCE_MAX_LOOKS)))
+			(length > 0 && source->steady(source, head, (SourceWord){cursor.last + LINK_OFFSET, 0},
+										  SOURCE_MAX_LOOKS)))
 			return length;
 		source_refresh(source);
 		if (!source_read(source, head.address, &head.value, sizeof(head.value)))
@@ -197,17 +222,24 @@ decode_freelists(Decoding *decoding, const AsetContext *set, ContextFigures *lis
 {
 	bool confirm = decoding->source->changing && decoding->depth == DECODE_FIGURES &&
 				   set->header.mem_allocated > CONFIRM_FREELISTS_ABOVE;
+	FreelistCursor cursors[MAX_FREELISTS];
+	int count = 0;
 
 	for (int fidx = 0; fidx < MAX_FREELISTS; fidx++)
 	{
+		decoding->freelists[fidx].chunks = 0;
+		if (set->freelist[fidx] != 0)
+			cursors[count++] = (FreelistCursor){fidx, set->freelist[fidx]};
+	}
+	if (!confirm && !follow_freelists(decoding, cursors, count))
+		return false;
+	for (int i = 0; i < count; i++)
+	{
+		int fidx = cursors[i].fidx;
 		Freelist *list = &decoding->freelists[fidx];
-		Address last;
 
-		list->chunks = 0;
-		if (set->freelist[fidx] == 0)
-			continue;
 		list->chunks = confirm ? follow_changing_freelist(decoding, fidx, set->freelist[fidx])
-							   : follow_freelist(decoding, fidx, set->freelist[fidx], &last);
+							   : cursors[i].length;
 		if (list->chunks == UNKNOWN)
 			return false;
 		list->chunk_size = CLASS_SIZE(fidx);

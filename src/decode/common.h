@@ -20,6 +20,9 @@ typedef uint32 BlockSize;
 typedef Size BlockSize;
 #endif
 
+/* How far ahead of a scan of chunks memory is asked for. */
+#define PREFETCH_BYTES 2048
+
 /* The layout of a dlist_node, and of a dlist_head. */
 typedef struct ListLinks
 {
@@ -170,12 +173,14 @@ decode_chunks(Decoding *decoding, Block *block, Size header_size, ChunkReader re
 	Address address = block->first_chunk;
 
 	*counted = (BlockFigures){0};
+	for (Size ahead = 0; ahead < Min(block->chunks_end - address, PREFETCH_BYTES); ahead += 64)
+		source_prefetch(decoding->source, address + ahead);
 	while (address < block->chunks_end && !decode_past_sample(decoding, block, address))
 	{
 		Size room = block->chunks_end - address;
 		Chunk chunk = {.requested = UNKNOWN};
 
-		source_prefetch(decoding->source, address + 1024);
+		source_prefetch(decoding->source, address + PREFETCH_BYTES);
 		if (room < header_size || !read_chunk(decoding, block, address, &chunk) ||
 			chunk.size > room - header_size || chunk.size != MAXALIGN_DOWN(chunk.size))
 			return decode_fail(decoding, FAULT_CHUNK_HEADER);
