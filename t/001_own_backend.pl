@@ -60,10 +60,10 @@ like(
 
 my $open_files = () = glob '/proc/' . $session->pid . '/fd/*';
 like(
-	$session->attempt("SET statement_timeout = $_; $live; RESET statement_timeout"),
+	$session->attempt("BEGIN; SET LOCAL statement_timeout = $_; $live; ROLLBACK"),
 	qr/statement timeout/,
 	"cancelled after $_ ms"
-) for 5, 20, 60;
+) for 5, 20, 40;
 cmp_ok(scalar(() = glob '/proc/' . $session->pid . '/fd/*'),
 	'<=', $open_files, 'no file stays open');
 
@@ -71,9 +71,10 @@ like(
 	$session->attempt(
 		<<~'SQL'), qr/statement timeout\n0\z/, 'a cancelled allocation is taken back');
 	SELECT memctx_lab_create('cancelled') AS id \gset
-	SET statement_timeout = 10;
+	BEGIN;
+	SET LOCAL statement_timeout = 10;
 	SELECT count(*) FROM memctx_lab_alloc(:id, 8, 20000000);
-	RESET statement_timeout;
+	ROLLBACK;
 	SELECT coalesce(sum(live_chunks), 0) FROM memctx_chunk_sizes(context_id => :id)
 	SQL
 

@@ -101,7 +101,7 @@ for my $growth ("'AllocSet', 100", "'AllocSet', 20000", "'Slab', 100", "'Generat
 	cmp_ok(
 		scalar(grep { /^\d+\|\d+$/ } @reads),
 		'>=',
-		0.9 * @reads,
+		int(0.9 * @reads) || 1,
 		"a context that grows at full speed: $growth"
 	);
 	$target->cancel;

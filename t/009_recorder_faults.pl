@@ -83,9 +83,9 @@ sub rewrite
 	return append_to_file($file, $_);
 }
 
-rewrite($files[0], sub { $_ = substr $_, 0, 500 });
+rewrite($files[0], sub { $_ = substr $_, 0, 100 });
 rewrite($files[1], sub { $_ = '' });
-rewrite($files[2], sub { s/TopMemoryContext/TopMemoryContexT/ });
+rewrite($files[2], sub { s/"pid"/"piD"/ });
 rewrite($files[3], sub { s/record 1/record 2/ });
 append_to_file("$store/unfinished", 'memctx_inspect rec');
 my ($count, $warnings) = history();
