@@ -137,7 +137,7 @@ sub idle_connections
 	my $script = $node->basedir . '/idle.sql';
 
 	unlink $script;
-	append_to_file($script, "SELECT count(*) FROM pg_tables;\n\\sleep 3600 s\n");
+	append_to_file($script, "SELECT count(*) FROM pg_tables;\n\\sleep 2000 s\n");
 	return start_pgbench($node, $count, -f => $script);
 }
 
