@@ -20,6 +20,10 @@ SELECT memctx_tree(:'saved'::jsonb);
 SELECT memctx_tree(:'saved', 6);
 SELECT memctx_folded(:'saved');
 SELECT * FROM memctx_diagnose(:'saved') \gx
+
+-- In a near tie, a cause goes before the memory outside all contexts.
+SELECT name, bytes FROM memctx_diagnose(jsonb_set(:'saved', '{private_bytes}', '360000000')) LIMIT 2;
+
 SELECT count(*) AS frames FROM regexp_matches(memctx_flamegraph(:'saved'), '<g><title>', 'g');
 SELECT substring(memctx_flamegraph(:'saved') FROM '<g><title>scratch[^\n]*');
 SELECT * FROM memctx_diff(:'saved'::jsonb,

@@ -103,11 +103,20 @@ finding_for(Diagnosis *diagnosis, const PathGroup *group)
 	return finding_with_key(diagnosis, psprintf("below %d", group->parent->index), NULL);
 }
 
+/*
+ * What malloc keeps is often the by-product of a cause of about its size, such
+ * as a queue that was copied.  In a near tie, the cause must come first.
+ */
+static int64
+weight(const Finding *finding)
+{
+	return finding->groups != NIL ? finding->sum.total_bytes : finding->sum.total_bytes / 5 * 4;
+}
+
 static int
 larger_finding_first(const ListCell *a, const ListCell *b)
 {
-	return descending(((Finding *) lfirst(a))->sum.total_bytes,
-					  ((Finding *) lfirst(b))->sum.total_bytes);
+	return descending(weight(lfirst(a)), weight(lfirst(b)));
 }
 
 static List *
