@@ -170,6 +170,9 @@ is($reader->query(<<~"SQL"), "unknown|\n|t\nunknown|8192", 'a foreign context');
 	SQL
 
 my $damaged = $target->query('BEGIN; SELECT test_wild_freelist(true)');
+
+# Damage is reported only for a process that sleeps, which it does just after replying.
+wait_until('the target to sleep', sub { slurp_file("/proc/$pid/status") =~ /^State:\s+S/m });
 is(
 	$reader->query(
 		"SET memctx_inspect.read_method = $_; SELECT context_id FROM memctx_check($pid)"),
