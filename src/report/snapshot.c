@@ -63,7 +63,7 @@ snapshot_try(Reading *reading)
 	return snapshot;
 }
 
-MemorySnapshot *
+static MemorySnapshot *
 snapshot_take(int pid)
 {
 	Reading *reading = snapshot_reading(pid);

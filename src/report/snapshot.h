@@ -35,7 +35,6 @@ typedef struct MemorySnapshot
 /* snapshot.c */
 extern Reading *snapshot_reading(int pid);
 extern MemorySnapshot *snapshot_try(Reading *reading);
-extern MemorySnapshot *snapshot_take(int pid);
 extern MemorySnapshot *snapshot_argument(FunctionCallInfo fcinfo, int number);
 extern char *snapshot_title(const MemorySnapshot *snapshot);
 extern char *with_commas(int64 number);
@@ -45,7 +44,6 @@ extern char *group_path(const PathGroup *group, const char *separator,
 
 /* snapshot_write.c */
 extern void json_string(StringInfo out, const char *key, const char *value);
-extern void json_size(StringInfo out, const char *key, int64 value);
 extern void snapshot_write_who(StringInfo out, const MemorySnapshot *snapshot);
 extern void snapshot_write(StringInfo out, const MemorySnapshot *snapshot);
 

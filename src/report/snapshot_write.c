@@ -29,7 +29,7 @@ json_string(StringInfo out, const char *key, const char *value)
 }
 
 /* The same; UNKNOWN is null. */
-void
+static void
 json_size(StringInfo out, const char *key, int64 value)
 {
 	json_key(out, key);

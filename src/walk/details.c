@@ -51,6 +51,14 @@ add(Walk *walk, RecordKind kind, const void *record, Size size)
 	return spool_add(walk->spool, kind, record, size) || walk_fail(walk, WALK_SPOOL_FAILED);
 }
 
+bool
+walk_report_fault(Walk *walk, int64 context_id, Fault fault)
+{
+	FaultRecord record = {.fault = fault, .context_id = context_id};
+
+	return add(walk, RECORD_FAULT, &record, sizeof(record));
+}
+
 static bool
 write_size(Walk *walk, const SizeCount *count)
 {

@@ -72,15 +72,6 @@ walk_fail(Walk *walk, WalkStatus status)
 	return false;
 }
 
-bool
-walk_report_fault(Walk *walk, int64 context_id, Fault fault)
-{
-	FaultRecord record = {.fault = fault, .context_id = context_id};
-
-	return spool_add(walk->spool, RECORD_FAULT, &record, sizeof(record)) ||
-		   walk_fail(walk, WALK_SPOOL_FAILED);
-}
-
 /* Even to load a bool that holds garbage is undefined. */
 static inline void
 make_boolean(bool *flag)

@@ -87,12 +87,12 @@ extern WalkStatus walk_run(Walk *walk);
 extern void walk_release(Walk *walk);
 extern bool walk_load(Walk *walk, Address context);
 extern bool walk_fail(Walk *walk, WalkStatus status);
-extern bool walk_report_fault(Walk *walk, int64 context_id, Fault fault);
 
 /* visit.c */
 extern bool walk_visit(Walk *walk, int64 id, int64 parent_id, int64 *total_bytes);
 
 /* details.c */
+extern bool walk_report_fault(Walk *walk, int64 context_id, Fault fault);
 extern bool walk_details(Walk *walk, AllocatorId allocator);
 extern int32 walk_usual_chunk_size(Walk *walk, AllocatorId allocator);
 
