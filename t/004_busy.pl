@@ -13,14 +13,14 @@ my $reader = Session->new($node);
 my $target = Session->new($node);
 my $pid = $target->pid;
 
-# Gives the number of reads with an impossible figure, the number that lack or
-# repeat a lasting context, and the percentage of rows with NULL sizes.
+# An impossible row, or a lasting context that is missing or repeated, is an
+# error that says which.  Gives the percentage of rows with NULL sizes.
 $reader->query(<<~'SQL');
 	SET client_min_messages = warning;
-	CREATE FUNCTION read_often(pids int[], reads int, lasting text) RETURNS text LANGUAGE plpgsql AS $$
+	CREATE FUNCTION read_often(pids int[], reads int, lasting text) RETURNS bigint LANGUAGE plpgsql AS $$
 	DECLARE
-		pid int; ids bigint[]; one record;
-		impossible int := 0; incomplete int := 0; total bigint := 0; unknown bigint := 0;
+		pid int; ids bigint[]; one record; alarm text;
+		total bigint := 0; unknown bigint := 0;
 	BEGIN
 		FOREACH pid IN ARRAY pids LOOP
 			ids := ARRAY(SELECT id FROM memctx_contexts(pid) WHERE name ~ lasting);
@@ -29,20 +29,23 @@ $reader->query(<<~'SQL');
 				WITH c AS MATERIALIZED (SELECT * FROM memctx_contexts(pid))
 				SELECT count(*) AS total, count(*) - count(used_bytes) AS unknown,
 				       count(*) FILTER (WHERE id = ANY (ids)) AS lasting,
-				       count(DISTINCT id) < count(*) OR bool_or(
-				           free_bytes > total_bytes OR total_bytes > 1e9 OR type = 'unknown'
-				           OR name = 'passing' AND ident <> 'ident'
+				       count(DISTINCT id) AS ids, string_agg(c::text, ' ') FILTER (WHERE
+				           free_bytes > total_bytes OR total_bytes > 1e9 OR type = 'unknown' OR name IS NULL
+				           OR name = 'passing' AND ident <> 'ident of a passing context'
 				           OR name = 'hot' AND free_chunks < 999
 				           OR level > 1 AND parent_id NOT IN (SELECT id FROM c)) AS impossible
 				INTO one FROM c;
-				impossible := impossible + coalesce(one.impossible::int, 0)
-				              + CASE n % 20 WHEN 0 THEN (SELECT count(*) FROM memctx_check(pid)) ELSE 0 END;
-				incomplete := incomplete + (one.lasting <> cardinality(ids))::int;
+				ASSERT one.impossible IS NULL AND one.ids = one.total AND one.lasting = cardinality(ids),
+				       format('%s, with %s lasting', one, cardinality(ids));
+				IF n % 20 = 0 THEN
+					alarm := (SELECT string_agg(c::text, ' ') FROM memctx_check(pid) c);
+					ASSERT alarm IS NULL, alarm;
+				END IF;
 				total := total + one.total;
 				unknown := unknown + one.unknown;
 			END LOOP;
 		END LOOP;
-		RETURN format('%s|%s|%s', impossible, incomplete, 100 * unknown / total);
+		RETURN 100 * unknown / total;
 	END $$
 	SQL
 
@@ -51,10 +54,10 @@ my ($pgbench, @clients) = start_pgbench($node, 2);
 $node->poll_query_until('postgres', 'SELECT count(*) > 50 FROM pgbench_history')
   or die "no progress\n";
 is(
-	$reader->query(
+	$reader->attempt(
 		"SELECT read_often('{@{[ join ',', @clients ]}}', 10000, '^(Timezones|index info|.*(Memory|Error|Message)Context)\$')"
 	),
-	'0|0|0',
+	0,
 	'10,000 reads of pgbench'
 );
 {
@@ -85,9 +88,13 @@ wait_until(
 		$reader->query("SELECT count(*) FROM memctx_contexts($pid) WHERE name = 'steady'") == 100;
 	}
 );
-is($reader->query("SELECT read_often('{$pid}', 10000, '^(steady|hot|churn|Timezones)\$')"),
-	'0|0|0', 'reads of a backend that makes and deletes contexts');
+is($reader->attempt("SELECT read_often('{$pid}', 10000, '^(steady|hot|churn|Timezones)\$')"),
+	0, 'reads of a backend that makes and deletes contexts');
 $target->cancel;
+
+is($reader->query("SELECT test_race($_, $_, 2000)"),
+	'', "every read torn, among $_ steady contexts")
+  for 1, 2, 4, 12;
 
 for my $growth ("'AllocSet', 100", "'AllocSet', 20000", "'Slab', 100", "'Generation', 100")
 {

@@ -189,14 +189,14 @@ static int64
 follow_changing_freelist(Decoding *decoding, int fidx, Address first)
 {
 	Source *source = decoding->source;
-	SourceWord head = {decoding->context + offsetof(AsetContext, freelist) + fidx * sizeof(Address),
-					   first};
+	Address head = decoding->context + offsetof(AsetContext, freelist) + fidx * sizeof(Address);
 	int64 longest = UNKNOWN;
 
 	for (int tries = 0; tries < HOT_FREELIST_TRIES; tries++)
 	{
-		FreelistCursor cursor = {fidx, head.value};
+		FreelistCursor cursor = {fidx, first};
 		int64 length = follow_freelists(decoding, &cursor, 1) ? cursor.length : UNKNOWN;
+		SourceFact ends[] = {SOURCE_WORD(head, first), SOURCE_WORD(cursor.last + LINK_OFFSET, 0)};
 
 		if (decoding->fault == FAULT_STOPPED)
 			return UNKNOWN;
@@ -205,11 +205,10 @@ follow_changing_freelist(Decoding *decoding, int fidx, Address first)
 
 		/* Far from the head, chunks are not handed out while we pass. */
 		if (length == 0 || length > 256 ||
-			(length > 0 && source->steady(source, head, (SourceWord){cursor.last + LINK_OFFSET, 0},
-										  SOURCE_MAX_LOOKS)))
+			(length > 0 && source->steady(source, ends, lengthof(ends), SOURCE_MAX_LOOKS)))
 			return length;
 		source_refresh(source);
-		if (!source_read(source, head.address, &head.value, sizeof(head.value)))
+		if (!source_read(source, head, &first, sizeof(first)))
 			break;
 	}
 	if (longest == UNKNOWN)

@@ -16,6 +16,7 @@
 #define MAX_EXTENT	  32 /* pages; a power of two */
 #define NEAR_PAGES	  64
 #define RECENT_MISSES 4
+#define NEAR_BYTES	  64 /* facts so close are read as one range */
 
 /* What a page that was fetched unasked costs, and earns if it is then used. */
 #define PAGE_COST	4
@@ -118,21 +119,43 @@ remote_move(Source *source, Address address)
 }
 
 static bool
-remote_steady(Source *source, SourceWord a, SourceWord b, int looks)
+remote_steady(Source *source, const SourceFact *facts, int count, int looks)
 {
-	struct iovec ranges[2 * SOURCE_MAX_LOOKS] = {0};
-	Address seen[2 * SOURCE_MAX_LOOKS];
-	int count = 2 * looks;
+	struct iovec ranges[SOURCE_MAX_FACTS * SOURCE_MAX_LOOKS];
+	char seen[SOURCE_MAX_LOOK_BYTES];
+	Size offsets[SOURCE_MAX_FACTS]; /* of the facts, within one look */
+	Size look_size = 0;
+	Address end = 0;
+	int nranges = 0;
 
-	Assert(looks <= SOURCE_MAX_LOOKS);
-	for (int i = 0; i < count; i++)
-		ranges[i] = (struct iovec){(void *) (i % 2 ? b : a).address, sizeof(Address)};
-	if (!read_ranges(((RemoteSource *) source)->pid, seen, count * sizeof(Address), ranges, count))
-		return false;
+	Assert(count <= SOURCE_MAX_FACTS && looks <= SOURCE_MAX_LOOKS);
 	for (int i = 0; i < count; i++)
 	{
-		if (seen[i] != (i % 2 ? b : a).value)
-			return false;
+		Size gap = facts[i].address - end;
+
+		if (i == 0 || gap > NEAR_BYTES)
+		{
+			ranges[nranges++] = (struct iovec){(void *) facts[i].address, 0};
+			gap = 0;
+		}
+		ranges[nranges - 1].iov_len += gap + facts[i].size;
+		offsets[i] = look_size + gap;
+		look_size += gap + facts[i].size;
+		end = facts[i].address + facts[i].size;
+	}
+	Assert(looks * look_size <= sizeof(seen));
+	for (int i = nranges; i < looks * nranges; i++)
+		ranges[i] = ranges[i - nranges];
+	if (!read_ranges(((RemoteSource *) source)->pid, seen, looks * look_size, ranges,
+					 looks * nranges))
+		return false;
+	for (int look = 0; look < looks; look++)
+	{
+		for (int i = 0; i < count; i++)
+		{
+			if (memcmp(seen + look * look_size + offsets[i], facts[i].bytes, facts[i].size) != 0)
+				return false;
+		}
 	}
 	return true;
 }

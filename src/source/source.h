@@ -15,14 +15,20 @@ typedef uintptr_t Address;
 /* The unit in which windows move.  Real pages are a multiple of it. */
 #define SOURCE_PAGE_SIZE 4096
 
-/* A pointer-sized word, and the value it was last seen to hold. */
-typedef struct SourceWord
+/* Some bytes, and where they were last seen. */
+typedef struct SourceFact
 {
 	Address address;
-	Address value;
-} SourceWord;
+	const void *bytes;
+	Size size;
+} SourceFact;
 
-#define SOURCE_MAX_LOOKS 12
+#define SOURCE_WORD(address, value) ((SourceFact){(address), &(Address){(value)}, sizeof(Address)})
+
+/* Bounds on one call of steady.  Its bytes are those of all looks together. */
+#define SOURCE_MAX_FACTS	  5
+#define SOURCE_MAX_LOOKS	  12
+#define SOURCE_MAX_LOOK_BYTES 4096
 
 typedef struct Source Source;
 
@@ -51,8 +57,11 @@ struct Source
 	uint64 window_time; /* when the window was fetched */
 	uint64 oldest_time; /* older copies must be fetched again */
 
-	/* Do both words hold their values, on each of so many fresh looks? */
-	bool (*steady)(Source *source, SourceWord a, SourceWord b, int looks);
+	/*
+	 * Do all facts hold, on each of so many fresh looks?  One that lies just
+	 * above the one before it is read in the same instant, or very nearly.
+	 */
+	bool (*steady)(Source *source, const SourceFact *facts, int count, int looks);
 };
 
 extern bool source_read_slow(Source *source, Address address, void *out, Size size);

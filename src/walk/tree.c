@@ -8,9 +8,9 @@
  * In changing memory we lean on one fact: the server only ever adds a child at
  * the head of the list.  So whatever is found to be a child, at any moment,
  * still has every older sibling after it.  When a link leads to something that
- * is not a child, we look again at the last one, and if that has gone too, at
- * the parent.  Contexts seen before are passed over.  Hence a context that
- * stays under its parent throughout is reported exactly once.
+ * is not the next child, we look again at the last one, and if that has gone
+ * too, at the parent.  Contexts seen before are passed over.  Hence a context
+ * that stays under its parent throughout is reported exactly once.
  */
 #include "postgres.h"
 
@@ -23,8 +23,6 @@
 
 /* A smaller tree is likely to be in the CPU's caches. */
 #define SCOUT_AFTER 500
-
-#define FIELD(context, field) ((context) + offsetof(MemoryContextData, field))
 
 static bool
 ask_caller(Decoding *decoding)
@@ -114,8 +112,7 @@ load_child(Walk *walk, const WalkFrame *frame, Address child)
 
 	/* A context that is only half made can look like a foreign one. */
 	return !source->changing || allocator_of(header) != ALLOCATOR_UNKNOWN ||
-		   source->steady(source, (SourceWord){child, *(const Address *) header},
-						  (SourceWord){FIELD(child, methods), (Address) header->methods}, 2);
+		   confirm_context(&walk->decoding);
 }
 
 /* Step to the child that was just loaded. */
@@ -125,8 +122,7 @@ advance(Walk *walk, WalkFrame *frame)
 	const MemoryContextData *header = &walk->decoding.image.header;
 
 	frame->last_child = walk->decoding.context;
-	frame->link_to_last = header->prevchild != NULL ? FIELD((Address) header->prevchild, nextchild)
-													: FIELD(frame->context, firstchild);
+	frame->link_to_last = link_to_context(header);
 	frame->next_child = (Address) header->nextchild;
 	frame->link_time = walk->image_time;
 }
@@ -159,9 +155,7 @@ restart_list(Walk *walk, WalkFrame *frame)
 {
 	const MemoryContextData *header = &walk->decoding.image.header;
 
-	source_refresh(walk->decoding.source);
-	if (!walk_load(walk, frame->context) || header->name != frame->name ||
-		(header->parent == NULL && frame != walk->frames))
+	if (!walk_reload(walk, frame->context, frame->name, frame->parent))
 		return false;
 	frame->last_child = 0;
 	frame->next_child = (Address) header->firstchild;
@@ -176,17 +170,28 @@ restart_list(Walk *walk, WalkFrame *frame)
 static bool
 list_has_ended(Walk *walk, WalkFrame *frame)
 {
-	Source *source = walk->decoding.source;
-
 	return frame->last_child == 0 || ++frame->doubts > MAX_DOUBTS ||
-		   source->steady(source, (SourceWord){FIELD(frame->last_child, nextchild), 0},
-						  (SourceWord){frame->link_to_last, frame->last_child}, 2);
+		   confirm_last_child(walk->decoding.source, frame);
+}
+
+/*
+ * A torn header can point to any child, far down the list.  Nothing has been
+ * skipped if the child that was just loaded comes first, or after one we know.
+ */
+static bool
+follows_known_child(const Walk *walk, const WalkFrame *frame)
+{
+	Address previous = (Address) walk->decoding.image.header.prevchild;
+
+	return frame->last_child == 0 || previous == frame->last_child || previous == 0 ||
+		   address_set_contains(&walk->visited, previous);
 }
 
 static bool
 next_changing_child(Walk *walk, WalkFrame *frame)
 {
 	Source *source = walk->decoding.source;
+	int64 repeats = 0;
 
 	for (int64 steps = walk->patience + 4 * walk->contexts; steps > 0; steps--)
 	{
@@ -200,13 +205,20 @@ next_changing_child(Walk *walk, WalkFrame *frame)
 		}
 
 		source_not_before(source, frame->link_time);
-		if (load_child(walk, frame, frame->next_child))
+		if (load_child(walk, frame, frame->next_child) && follows_known_child(walk, frame))
 		{
 			AddressSetResult result = address_set_add(&walk->visited, frame->next_child);
 
 			advance(walk, frame);
 			if (result != ADDRESS_PRESENT)
 				return result == ADDRESS_ADDED || walk_fail(walk, WALK_NO_MEMORY);
+
+			/* Links from different instants can form a ring, and a cached one would last. */
+			if (++repeats > walk->contexts)
+			{
+				frame->link_time = source->clock + 1;
+				repeats = 0;
+			}
 			continue;
 		}
 
@@ -275,6 +287,7 @@ enter(Walk *walk)
 	else if (reserve_frame(walk))
 		walk->frames[walk->depth++] = (WalkFrame){.context = context,
 												  .name = header->name,
+												  .parent = header->parent,
 												  .id = id,
 												  .next_child = (Address) header->firstchild,
 												  .link_time = walk->image_time,

@@ -42,22 +42,6 @@ rank_by_size(Walk *walk, int64 bytes)
 	return true;
 }
 
-/*
- * Is a string that we have read still the current context's, and the same?  If
- * the context was deleted meanwhile, we may have read someone's data.
- */
-static bool
-string_is_current(Decoding *decoding, Size field_offset, const char *string)
-{
-	Source *source = decoding->source;
-	SourceWord field = {decoding->context + field_offset, (Address) string};
-	SourceWord start = {MAXALIGN_DOWN(string)};
-
-	return !source->changing ||
-		   (source_read(source, start.address, &start.value, sizeof(start.value)) &&
-			source->steady(source, field, start, 2));
-}
-
 /* Copy the string that a field points to.  Returns its length, or -1. */
 static int
 read_string(Decoding *decoding, Size field_offset, char *out)
@@ -65,7 +49,10 @@ read_string(Decoding *decoding, Size field_offset, char *out)
 	const char *string = *(const char **) (decoding->image.bytes + field_offset);
 	int length = source_read_string(decoding->source, (Address) string, out, MAX_TEXT_BYTES);
 
-	return length >= 0 && string_is_current(decoding, field_offset, string) ? length : -1;
+	if (length >= 0 && decoding->source->changing &&
+		!confirm_string(decoding, field_offset, out, length))
+		return -1;
+	return length;
 }
 
 /* Fill in the name and, if wanted, the ident.  *uses counts the name's. */
@@ -201,11 +188,9 @@ reload(Walk *walk)
 	Decoding *decoding = &walk->decoding;
 	MemoryContextData before = decoding->image.header;
 
-	source_refresh(decoding->source);
-	return walk_load(walk, decoding->context) && decoding->image.header.name == before.name &&
+	return walk_reload(walk, decoding->context, before.name, before.parent) &&
 		   decoding->image.header.type == before.type &&
-		   decoding->image.header.methods == before.methods &&
-		   (decoding->image.header.parent == NULL) == (before.parent == NULL);
+		   decoding->image.header.methods == before.methods;
 }
 
 /*

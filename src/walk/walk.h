@@ -21,11 +21,14 @@ typedef enum WalkStatus
 	WALK_BROKEN_TREE /* some contexts could not be reached */
 } WalkStatus;
 
+#define CONTEXT_FIELD(context, field) ((context) + offsetof(MemoryContextData, field))
+
 /* A context whose children are being listed. */
 typedef struct WalkFrame
 {
 	Address context;
-	const char *name; /* its address there */
+	const char *name;	  /* its address there */
+	MemoryContext parent; /* likewise */
 	int64 id;
 	Address last_child;	  /* 0 at the start of the list */
 	Address link_to_last; /* where the list points to last_child from */
@@ -87,6 +90,13 @@ extern WalkStatus walk_run(Walk *walk);
 extern void walk_release(Walk *walk);
 extern bool walk_load(Walk *walk, Address context);
 extern bool walk_fail(Walk *walk, WalkStatus status);
+
+/* confirm.c */
+extern Address link_to_context(const MemoryContextData *header);
+extern bool confirm_context(Decoding *decoding);
+extern bool confirm_string(Decoding *decoding, Size field_offset, const char *text, int length);
+extern bool confirm_last_child(Source *source, const WalkFrame *frame);
+extern bool walk_reload(Walk *walk, Address context, const char *name, MemoryContext parent);
 
 /* visit.c */
 extern bool walk_visit(Walk *walk, int64 id, int64 parent_id, int64 *total_bytes);

@@ -62,13 +62,18 @@ move_in_copy(Source *source, Address address)
 }
 
 static bool
-steady_in_copy(Source *source, SourceWord a, SourceWord b, int looks)
+steady_in_copy(Source *source, const SourceFact *facts, int count, int looks)
 {
-	const Address *x = copy_word((Copy *) source, (void *) a.address);
-	const Address *y = copy_word((Copy *) source, (void *) b.address);
+	char seen[SOURCE_MAX_LOOK_BYTES];
 
 	source->clock++;
-	return x != NULL && y != NULL && *x == a.value && *y == b.value;
+	for (int i = 0; i < count; i++)
+	{
+		if (!source_read(source, facts[i].address, seen, facts[i].size) ||
+			memcmp(seen, facts[i].bytes, facts[i].size) != 0)
+			return false;
+	}
+	return true;
 }
 
 static void

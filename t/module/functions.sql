@@ -3,6 +3,7 @@ CREATE FUNCTION test_nest(depth integer) RETURNS void AS :'module' LANGUAGE C;
 CREATE FUNCTION test_unnest() RETURNS void AS :'module' LANGUAGE C;
 CREATE FUNCTION test_scatter(chunks integer, freed integer) RETURNS bigint AS :'module' LANGUAGE C;
 CREATE FUNCTION test_churn() RETURNS void AS :'module' LANGUAGE C;
+CREATE FUNCTION test_race(seed integer, slots integer, reads integer) RETURNS text AS :'module' LANGUAGE C;
 CREATE FUNCTION test_grow(type text, size integer, rate float8) RETURNS void AS :'module' LANGUAGE C;
 CREATE FUNCTION test_leak(size integer) RETURNS void AS :'module' LANGUAGE C;
 CREATE FUNCTION test_spin() RETURNS void AS :'module' LANGUAGE C;

@@ -14,18 +14,11 @@
 PG_FUNCTION_INFO_V1(test_nest);
 PG_FUNCTION_INFO_V1(test_unnest);
 PG_FUNCTION_INFO_V1(test_scatter);
-PG_FUNCTION_INFO_V1(test_churn);
 PG_FUNCTION_INFO_V1(test_grow);
 PG_FUNCTION_INFO_V1(test_leak);
 PG_FUNCTION_INFO_V1(test_spin);
 
 static MemoryContext innermost;
-
-static MemoryContext
-small_context(MemoryContext parent, const char *name)
-{
-	return AllocSetContextCreateInternal(parent, name, ALLOCSET_SMALL_SIZES);
-}
 
 /* A chain of contexts, whose names alternate. */
 Datum
@@ -33,7 +26,8 @@ test_nest(PG_FUNCTION_ARGS)
 {
 	innermost = TopMemoryContext;
 	for (int level = 0; level < PG_GETARG_INT32(0); level++)
-		innermost = small_context(innermost, level % 2 ? "nest odd" : "nest even");
+		innermost = AllocSetContextCreateInternal(innermost, level % 2 ? "nest odd" : "nest even",
+												  ALLOCSET_SMALL_SIZES);
 	PG_RETURN_VOID();
 }
 
@@ -70,47 +64,6 @@ test_scatter(PG_FUNCTION_ARGS)
 	for (int i = 0; i < PG_GETARG_INT32(1); i++)
 		pfree(chunks[i]);
 	PG_RETURN_INT64(context_id(context));
-}
-
-/*
- * Until cancelled, make and delete contexts at full speed.  They come before,
- * between and below 100 named "steady", while the one named "hot" keeps handing
- * out the head of a freelist of 1000 chunks, filled with zeroes.
- */
-Datum
-test_churn(PG_FUNCTION_ARGS)
-{
-	MemoryContext parent = small_context(CurrentMemoryContext, "churn");
-	MemoryContext hot = AllocSetContextCreate(CurrentMemoryContext, "hot", 65536, 65536, 65536);
-	MemoryContext steady[100];
-	MemoryContext passing[lengthof(steady)];
-	void *chunks[1000];
-
-	for (int i = 0; i < lengthof(chunks); i++)
-		chunks[i] = MemoryContextAlloc(hot, 32);
-	for (int i = 0; i < lengthof(chunks); i++)
-		pfree(chunks[i]);
-	for (int i = 0; i < lengthof(steady); i++)
-	{
-		steady[i] = small_context(parent, "steady");
-		passing[i] = small_context(parent, "passing");
-	}
-	for (uint32 turn = 0;; turn++)
-	{
-		uint32 dice = murmurhash32(turn);
-		int i = (int) (dice % lengthof(passing));
-		void *held = MemoryContextAllocZero(hot, 32);
-
-		MemoryContextDelete(passing[i]);
-		passing[i] = allocator_create((dice >> 8) % ALLOCATOR_BUMP, dice >> 31 ? parent : steady[i],
-									  "passing", ALLOCSET_SMALL_SIZES, 200);
-		pfree(held);
-		for (uint32 n = (dice >> 16) % 8; n > 0; n--)
-			(void) MemoryContextAlloc(passing[i], 200);
-		MemoryContextSetIdentifier(
-			passing[i], memcpy(MemoryContextAlloc(passing[i], 200), "ident", sizeof("ident")));
-		CHECK_FOR_INTERRUPTS();
-	}
 }
 
 /* Grow (type, chunk size, bytes per second) to 1 GB, and wait to be cancelled. */
