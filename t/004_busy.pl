@@ -7,6 +7,7 @@ use warnings FATAL => 'all';
 use MemctxTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
+use Time::HiRes qw(usleep);
 
 my $node = start_node('busy');
 my $reader = Session->new($node);
@@ -90,6 +91,21 @@ wait_until(
 );
 is($reader->attempt("SELECT read_often('{$pid}', 10000, '^(steady|hot|churn|Timezones)\$')"),
 	0, 'reads of a backend that makes and deletes contexts');
+
+# Now and then it stops with a context half made, or half deleted.
+my %pictures;
+for (1 .. 3000)
+{
+	kill STOP => $pid;
+	$pictures{ $reader->attempt(<<~"SQL") }++;
+		SELECT count(*) FILTER (WHERE name = 'steady'), count(*) - count(name),
+		       bool_or(total_bytes < 1024 AND used_bytes IS NULL) IS TRUE
+		FROM memctx_contexts($pid)
+		SQL
+	kill CONT => $pid;
+	usleep(100);
+}
+is(join(' ', sort keys %pictures), '100|0|f', 'the same, stopped at any instruction');
 $target->cancel;
 
 is($reader->query("SELECT test_race($_, $_, 2000)"),

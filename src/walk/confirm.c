@@ -76,13 +76,14 @@ confirm_string(Decoding *decoding, Size field_offset, const char *text, int leng
 	return hold_while_linked(decoding, facts, length < MAX_TEXT_BYTES ? 4 : 3);
 }
 
-/* Is the child that a frame has reached truly its last? */
+/* Does the child that a frame has reached truly lead to its next_child, which may be none? */
 bool
-confirm_last_child(Source *source, const WalkFrame *frame)
+confirm_next_child(Source *source, const WalkFrame *frame)
 {
-	SourceFact facts[] = {SOURCE_WORD(CONTEXT_FIELD(frame->last_child, parent), frame->context),
-						  SOURCE_WORD(CONTEXT_FIELD(frame->last_child, nextchild), 0),
-						  SOURCE_WORD(frame->link_to_last, frame->last_child)};
+	SourceFact facts[] = {
+		SOURCE_WORD(CONTEXT_FIELD(frame->last_child, parent), frame->context),
+		SOURCE_WORD(CONTEXT_FIELD(frame->last_child, nextchild), frame->next_child),
+		SOURCE_WORD(frame->link_to_last, frame->last_child)};
 
 	return source->steady(source, facts, lengthof(facts), LOOKS);
 }

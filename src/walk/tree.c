@@ -171,12 +171,13 @@ static bool
 list_has_ended(Walk *walk, WalkFrame *frame)
 {
 	return frame->last_child == 0 || ++frame->doubts > MAX_DOUBTS ||
-		   confirm_last_child(walk->decoding.source, frame);
+		   confirm_next_child(walk->decoding.source, frame);
 }
 
 /*
  * A torn header can point to any child, far down the list.  Nothing has been
  * skipped if the child that was just loaded comes first, or after one we know.
+ * In the middle of a deletion it does neither, but the link to it is true.
  */
 static bool
 follows_known_child(const Walk *walk, const WalkFrame *frame)
@@ -184,7 +185,8 @@ follows_known_child(const Walk *walk, const WalkFrame *frame)
 	Address previous = (Address) walk->decoding.image.header.prevchild;
 
 	return frame->last_child == 0 || previous == frame->last_child || previous == 0 ||
-		   address_set_contains(&walk->visited, previous);
+		   address_set_contains(&walk->visited, previous) ||
+		   confirm_next_child(walk->decoding.source, frame);
 }
 
 static bool

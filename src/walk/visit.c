@@ -12,6 +12,7 @@
  */
 #define MIN_TRIES		3
 #define RETRY_FETCHES	2000
+#define LINK_TRIES		30
 #define SAMPLE_ABOVE	((int64) 1024 * 1024)
 #define SAMPLE_FROM_USE 16
 
@@ -125,10 +126,11 @@ header_figures(Decoding *decoding, AllocatorId allocator)
 
 	if (allocator != ALLOCATOR_UNKNOWN)
 	{
-		/* In a context that is merely busy, this one word is reliable. */
+		/* In a context that is merely busy, this one word is reliable, once it is set. */
 		int64 total_bytes = allocators[allocator]->total_bytes(&decoding->image);
 
-		if (decoding->source->changing && (uint64) total_bytes <= MAX_SANE_SIZE)
+		if (decoding->source->changing && decoding->image.header.mem_allocated != 0 &&
+			(uint64) total_bytes <= MAX_SANE_SIZE)
 			figures.total_bytes = total_bytes;
 	}
 	else if (has_own_statistics(decoding))
@@ -193,6 +195,18 @@ reload(Walk *walk)
 		   decoding->image.header.methods == before.methods;
 }
 
+/* A context that never makes sense may be one that a paused process has yet to link. */
+static bool
+is_in_tree(Walk *walk)
+{
+	for (int tries = 1; !confirm_context(&walk->decoding); tries++)
+	{
+		if (tries == LINK_TRIES || !reload(walk))
+			return false;
+	}
+	return true;
+}
+
 /*
  * Write the records of the context that was just loaded.  Returns false if it
  * has been deleted meanwhile, or the walk has failed.
@@ -223,11 +237,12 @@ walk_visit(Walk *walk, int64 id, int64 parent_id, int64 *total_bytes)
 
 		if (source->changing && !reload(walk))
 			return false;
-		if (!source->changing || (tries >= MIN_TRIES && source->clock - start_time > RETRY_FETCHES))
-		{
-			if (effort++ == EFFORT_ALL)
-				fault = decoding->fault;
-		}
+		if (source->changing && (tries < MIN_TRIES || source->clock - start_time <= RETRY_FETCHES))
+			continue;
+		if (source->changing && !is_in_tree(walk))
+			return false;
+		if (effort++ == EFFORT_ALL)
+			fault = decoding->fault;
 	}
 	return effort == EFFORT_ALL || !(walk->request.wants & WANT_ANY_DETAILS) ||
 		   walk_report_fault(walk, id, fault);

@@ -95,7 +95,7 @@ extern bool walk_fail(Walk *walk, WalkStatus status);
 extern Address link_to_context(const MemoryContextData *header);
 extern bool confirm_context(Decoding *decoding);
 extern bool confirm_string(Decoding *decoding, Size field_offset, const char *text, int length);
-extern bool confirm_last_child(Source *source, const WalkFrame *frame);
+extern bool confirm_next_child(Source *source, const WalkFrame *frame);
 extern bool walk_reload(Walk *walk, Address context, const char *name, MemoryContext parent);
 
 /* visit.c */
