@@ -13,7 +13,6 @@
 #include "functions/rows.h"
 #include "report/snapshot.h"
 #include "report/timeline.h"
-#include "walk/mailbox.h"
 
 PG_FUNCTION_INFO_V1(memctx_diff);
 PG_FUNCTION_INFO_V1(memctx_watch);

@@ -15,6 +15,7 @@
 #include "access/htup_details.h"
 #include "catalog/pg_database.h"
 #include "mb/pg_wchar.h"
+#include "portability/instr_time.h"
 #include "postmaster/bgworker.h"
 #include "utils/backend_status.h"
 #include "utils/syscache.h"
@@ -169,4 +170,14 @@ kernel_status(int pid)
 	result.switches = status_number(text, "\nvoluntary_ctxt_switches:");
 	result.asleep = result.switches >= 0 && strstr(text, "\nState:\tS") != NULL;
 	return result;
+}
+
+/* A clock that all processes share, and that is never set back. */
+int64
+monotonic_usec(void)
+{
+	instr_time now;
+
+	INSTR_TIME_SET_CURRENT(now);
+	return (int64) INSTR_TIME_GET_MICROSEC(now);
 }

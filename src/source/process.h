@@ -35,5 +35,6 @@ typedef struct KernelStatus
 } KernelStatus;
 
 extern KernelStatus kernel_status(int pid);
+extern int64 monotonic_usec(void);
 
 #endif /* MEMCTX_PROCESS_H */

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "pgstat.h"
-#include "portability/instr_time.h"
 #include "storage/lwlock.h"
 #include "storage/procsignal.h"
 #include "storage/shmem.h"
@@ -67,15 +66,6 @@ mailbox_preload(void)
 	previous_startup_hook = shmem_startup_hook;
 	shmem_startup_hook = create_mailboxes;
 	answer_preload();
-}
-
-int64
-monotonic_usec(void)
-{
-	instr_time now;
-
-	INSTR_TIME_SET_CURRENT(now);
-	return (int64) INSTR_TIME_GET_MICROSEC(now);
 }
 
 /* Signal the target unless it is resting or has been signalled; did we? */

@@ -93,7 +93,6 @@ mailbox_letter(Mailbox *box)
 
 /* mailbox.c */
 extern void mailbox_preload(void);
-extern int64 monotonic_usec(void);
 extern ReadFailure mailbox_ask(Reading *reading, Letter *answer);
 
 /* answer.c */

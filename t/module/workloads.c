@@ -9,7 +9,8 @@
 
 #include "compat.h"
 #include "lab/lab.h"
-#include "walk/mailbox.h"
+#include "source/process.h"
+#include "walk/walk.h"
 
 PG_FUNCTION_INFO_V1(test_nest);
 PG_FUNCTION_INFO_V1(test_unnest);
