@@ -165,7 +165,7 @@ write_contents(Walk *walk, AllocatorId allocator)
 	return true;
 }
 
-/* Write the details of the context whose figures were just decoded. */
+/* Write the details of the context whose record was just written. */
 bool
 walk_details(Walk *walk, AllocatorId allocator)
 {
@@ -179,10 +179,7 @@ walk_details(Walk *walk, AllocatorId allocator)
 	if (allocator == ALLOCATOR_UNKNOWN)
 		return walk_report_fault(
 			walk, context_id_at(decoding->context, decoding->image.header.name), FAULT_NONE);
-	if ((wants & WANT_FREELISTS) && !write_freelists(walk))
-		return false;
-	return !(wants & (WANT_BLOCKS | WANT_CHUNKS | WANT_SIZES | WANT_CHECK)) ||
-		   write_contents(walk, allocator);
+	return (wants & WANT_CONTENTS) ? write_contents(walk, allocator) : write_freelists(walk);
 }
 
 /* The start of a block stands for all of it.  Here, 'live' counts bytes. */

@@ -23,6 +23,13 @@
 #define WANT_CHECK		   0x0200
 #define WANT_PRIVATE_BYTES 0x0400 /* of the process; not the walker's business */
 
+/*
+ * These go through every chunk.  Following the same lists for the context's
+ * own figures would double the work, so its record has none; and they combine
+ * only with each other and with names.
+ */
+#define WANT_CONTENTS (WANT_BLOCKS | WANT_CHUNKS | WANT_SIZES | WANT_CHECK)
+
 /* WANT_NOTABLE covers at least this many of the largest contexts. */
 #define NOTABLE_LARGEST 10
 

@@ -16,8 +16,7 @@
 #define SAMPLE_ABOVE	((int64) 1024 * 1024)
 #define SAMPLE_FROM_USE 16
 
-#define WANT_ANY_DETAILS \
-	(WANT_PARAMETERS | WANT_FREELISTS | WANT_BLOCKS | WANT_CHUNKS | WANT_SIZES | WANT_CHECK)
+#define WANT_ANY_DETAILS (WANT_PARAMETERS | WANT_FREELISTS | WANT_CONTENTS)
 
 #define NO_FIGURES ((ContextFigures){UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN})
 
@@ -150,7 +149,8 @@ write_records(Walk *walk, ContextRecord *record, int64 id, int64 parent_id, Effo
 	Decoding *decoding = &walk->decoding;
 	AllocatorId allocator = allocator_of(&decoding->image.header);
 	int wants = walk->request.wants;
-	bool decodable = allocator != ALLOCATOR_UNKNOWN && effort != EFFORT_HEADER;
+	bool want_figures = !(wants & WANT_CONTENTS);
+	bool decodable = want_figures && allocator != ALLOCATOR_UNKNOWN && effort != EFFORT_HEADER;
 	uint32 uses = 0;
 
 	decoding->fault = FAULT_NONE;
@@ -160,7 +160,10 @@ write_records(Walk *walk, ContextRecord *record, int64 id, int64 parent_id, Effo
 	record->level = walk->depth + 1;
 	record->id = id;
 	record->parent_id = parent_id;
-	record->figures = decodable ? decoding->figures : header_figures(decoding, allocator);
+	if (decodable)
+		record->figures = decoding->figures;
+	else
+		record->figures = want_figures ? header_figures(decoding, allocator) : NO_FIGURES;
 	record->subtree_bytes = *total_bytes = record->figures.total_bytes;
 	record->usual_chunk_size = 0;
 	record->name_length = record->ident_length = -1;
