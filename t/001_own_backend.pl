@@ -81,8 +81,12 @@ like(
 # Also within one query, and when calls fail.
 $session = Session->new($node);
 my $other = Session->new($node);
-my $size =
-  'SELECT sum(total_bytes), (SELECT in_use_bytes FROM memctx_malloc_stats()) FROM pg_backend_memory_contexts';
+
+# On 14, the server drops its table of pending statistics twice a second.
+my $size = <<~'SQL';
+	SELECT sum(total_bytes), (SELECT in_use_bytes FROM memctx_malloc_stats())
+	FROM pg_backend_memory_contexts WHERE name !~ '^pgstat'
+	SQL
 $session->query(<<~"SQL");
 	CREATE FUNCTION calls(count int) RETURNS void LANGUAGE plpgsql AS \$\$
 	BEGIN

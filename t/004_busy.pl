@@ -92,14 +92,15 @@ wait_until(
 is($reader->attempt("SELECT read_often('{$pid}', 10000, '^(steady|hot|churn|Timezones)\$')"),
 	0, 'reads of a backend that makes and deletes contexts');
 
-# Now and then it stops with a context half made, or half deleted.
+# Now and then it stops with a context half made, or half deleted.  One that has
+# its header but no block yet must not be given the size of the header.
 my %pictures;
 for (1 .. 3000)
 {
 	kill STOP => $pid;
 	$pictures{ $reader->attempt(<<~"SQL") }++;
 		SELECT count(*) FILTER (WHERE name = 'steady'), count(*) - count(name),
-		       bool_or(total_bytes < 1024 AND used_bytes IS NULL) IS TRUE
+		       bool_or(total_bytes < 300 AND used_bytes IS NULL) IS TRUE
 		FROM memctx_contexts($pid)
 		SQL
 	kill CONT => $pid;
