@@ -19,7 +19,7 @@
 #include "walk/walk.h"
 
 #define DEFAULT_PATIENCE 500000
-#define MAX_DOUBTS		 6
+#define MAX_DOUBTS		 40
 
 /* A smaller tree is likely to be in the CPU's caches. */
 #define SCOUT_AFTER 500
@@ -165,7 +165,9 @@ restart_list(Walk *walk, WalkFrame *frame)
 
 /*
  * A context caught in the middle of being made or deleted can seem to be the
- * last child.  A true last child stays so, and stays linked.
+ * last child.  A true last child stays so, and stays linked.  But in a fast
+ * queue none lasts long enough to be confirmed, so in the end we believe it:
+ * to lose a context takes MAX_DOUBTS false ends in a row.
  */
 static bool
 list_has_ended(Walk *walk, WalkFrame *frame)
