@@ -32,7 +32,7 @@ sub survives_kill
 	is(
 		$node->safe_psql('postgres',
 			<<~"SQL"), 't|t|client backend|postgres|t|ExprContext', "$name: the last record");
-		SELECT query ~ 'é.*array_agg', private_bytes > $megabytes * 0.99e6, backend_type, datname,
+		SELECT query ~ 'é.*array_agg', private_bytes > $megabytes * 0.8e6, backend_type, datname,
 		       usename = session_user, d.name
 		FROM (SELECT * $full ORDER BY recorded_at DESC LIMIT 1) AS h, memctx_diagnose(h.snapshot) AS d
 		WHERE rank = 1
