@@ -169,6 +169,7 @@ kernel_status(int pid)
 		result.private_bytes = (resident + swapped) * 1024;
 	result.switches = status_number(text, "\nvoluntary_ctxt_switches:");
 	result.asleep = result.switches >= 0 && strstr(text, "\nState:\tS") != NULL;
+	result.switches += status_number(text, "\nnonvoluntary_ctxt_switches:");
 	return result;
 }
 

@@ -31,7 +31,7 @@ typedef struct KernelStatus
 {
 	int64 private_bytes; /* anonymous memory, resident or swapped; -1 if unknown */
 	bool asleep;		 /* waiting for something, so not inside an allocator */
-	int64 switches;		 /* how often it has gone to sleep */
+	int64 switches;		 /* how often it has left the CPU */
 } KernelStatus;
 
 extern KernelStatus kernel_status(int pid);

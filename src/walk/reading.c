@@ -14,6 +14,9 @@
 /* How many of the walk's pauses pass between looks at a sleeping target. */
 #define PAUSES_PER_LOOK 16
 
+/* Ample time for a process that is falling asleep to leave the CPU. */
+#define SETTLE_USEC 2000
+
 /* A target drops our request when its own query is cancelled. */
 #define SIGNAL_TRIES 3
 
@@ -126,6 +129,21 @@ has_slept_throughout(const Reading *reading)
 	return now.asleep && now.switches == reading->before.switches;
 }
 
+/*
+ * The kernel shows a process as asleep just before it counts the switch, so one
+ * that has run can pass for a moment.  Before calling it damaged, look again.
+ */
+static bool
+verdict_stands(const Reading *reading, ReadFailure failure)
+{
+	if (!has_slept_throughout(reading))
+		return false;
+	if (failure != READ_BROKEN_TREE && reading->walk.faults == 0)
+		return true;
+	pg_usleep(SETTLE_USEC);
+	return has_slept_throughout(reading);
+}
+
 static bool
 continue_while_asleep(Walk *walk)
 {
@@ -158,7 +176,7 @@ read_directly(Reading *reading)
 		walk_init(&reading->walk, source, &reading->spool, &reading->request,
 				  continue_while_asleep);
 		failure = run_walk(reading);
-		if (has_slept_throughout(reading))
+		if (verdict_stands(reading, failure))
 			return failure;
 	}
 

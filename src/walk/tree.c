@@ -130,6 +130,7 @@ advance(Walk *walk, WalkFrame *frame)
 static bool
 list_is_broken(Walk *walk, const WalkFrame *frame)
 {
+	walk->faults++;
 	if (walk->request.wants & WANT_CHECK)
 		walk_report_fault(walk, frame->id, FAULT_TREE_LINK);
 	else

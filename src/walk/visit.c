@@ -237,6 +237,7 @@ walk_visit(Walk *walk, int64 id, int64 parent_id, int64 *total_bytes)
 		if (walk->status != WALK_DONE)
 			return false;
 		spool_truncate(walk->spool, position);
+		walk->faults++;
 
 		if (source->changing && !reload(walk))
 			return false;

@@ -69,7 +69,8 @@ struct Walk
 	int64 patience;
 
 	WalkStatus status;
-	bool found; /* was the one requested context seen? */
+	bool found;	  /* was the one requested context seen? */
+	int64 faults; /* how often something made no sense */
 
 	WalkFrame *frames;
 	int depth;
